@@ -9,6 +9,7 @@ from studio.core.records import Answer
 from studio.project.definitions import McpInterface, Thinking
 from studio.protocol.eval_results import CaseResult
 from studio.traces.debugging import Action, Breakpoint, Edit
+from studio.traces.samples import RequestEdits
 
 
 class _Message(Struct, tag=True):
@@ -101,6 +102,14 @@ class Replay(_Message):
     """Replay a turn against today's project. The reply's value is a `Replayed`."""
 
     trace_id: str
+
+
+class TakeSample(_Message):
+    """Send a stored model call's request to a model, with edits. The reply's value is a `Sample`."""
+
+    span_id: str
+    edits: RequestEdits
+    interface: str
 
 
 class DescribeTools(_Message):
@@ -219,7 +228,7 @@ class Ping(_Message):
     """Ask for an empty reply."""
 
 
-Debugging = SetBreakpoints | Resume | PlanRerun | RerunFrom | Replay
+Debugging = SetBreakpoints | Resume | PlanRerun | RerunFrom | Replay | TakeSample
 Job = RunTests | PreviewCase | Build | Import | UpgradeHistory
 Workbench = DescribeTools | TryTool | CheckMcp | CheckApi | SignIn | SignOut | ListenForDebugger
 Command = (

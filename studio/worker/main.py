@@ -33,6 +33,7 @@ from studio.protocol import messages
 from studio.protocol.messages import EventBatch, NumberedCommand, Reply, WorkerMessage
 from studio.runtime.debug.debugger import Debugger
 from studio.runtime.debug.fork import run_fork
+from studio.runtime.debug.playground import take_sample
 from studio.runtime.debug.replay import replay
 from studio.runtime.turn.engine import Runtime
 from studio.runtime.turn.requests import TurnRequest
@@ -206,6 +207,8 @@ class Worker:
                 done, divergence = await replay(runtime, trace_id, lambda event: None)
                 turn = await runtime.store.read(lambda journal: journal.turn(trace_id))
                 return Replayed.of(turn, done, divergence)
+            case messages.TakeSample(span_id, edits, interface):
+                return await take_sample(runtime, span_id, edits, interface)
             case messages.Cancel(number):
                 if task := self._answering.get(number):
                     task.cancel()

@@ -8,10 +8,10 @@ from studio.analysis.workspace.workspace import Workspace
 from studio.core.records import Span
 from studio.core.steps import AgentRun
 from studio.project.definitions import AgentDef
+from studio.ui.canvas.visits import Actor
 from studio.ui.client.runs import Runs
 from studio.ui.client.turns import TurnState
 
-Actor = tuple[str, str]  # an agent's id, and the name of its worker or spawner, or ""
 _BATCH_MS = 60
 
 
@@ -29,7 +29,7 @@ class Activity(QObject):
 
     def _note(self, state: TurnState) -> None:
         if state not in self._turns and state.active:
-            self._turns[state] = {"": (state.journal.chat(state.turn.chat_id).agent_id, "")}
+            self._turns[state] = {"": top_actor(state)}
         if self._turns and not self._batch.isActive():
             self._batch.start()
 
@@ -40,11 +40,15 @@ class Activity(QObject):
         for state, known in self._turns.items():
             for span in state.open.values():
                 if span.kind == "agent" and span.status == "running":
-                    actors.add(_actor(span, state, known, agents))
+                    actors.add(actor_of(span, state, known, agents))
         self._show(actors)
 
 
-def _actor(run: Span, state: TurnState, known: dict[str, Actor], agents: Mapping[str, AgentDef]) -> Actor:
+def top_actor(state: TurnState) -> Actor:
+    return state.journal.chat(state.turn.chat_id).agent_id, ""
+
+
+def actor_of(run: Span, state: TurnState, known: dict[str, Actor], agents: Mapping[str, AgentDef]) -> Actor:
     """Find whose run it is, and cache that in `known`.
 
     Spans carry names, not ids, so the names are followed down from the chat's agent.
@@ -54,7 +58,7 @@ def _actor(run: Span, state: TurnState, known: dict[str, Actor], agents: Mapping
         if parent_run is None:
             known[run.id] = known[""]
         else:
-            parent_actor = _actor(parent_run, state, known, agents)
+            parent_actor = actor_of(parent_run, state, known, agents)
             caller_id, _ = parent_actor
             caller = agents.get(caller_id)
             callee = _callee(caller, run, state) if caller else None

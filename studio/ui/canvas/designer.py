@@ -2,6 +2,7 @@
 
 from PySide6.QtCore import Qt, Signal
 from PySide6.QtGui import QResizeEvent
+from PySide6.QtWidgets import QWidget
 
 from studio.analysis.workspace.workspace import Workspace
 from studio.project.loading.sources import ConfigSource
@@ -33,9 +34,9 @@ class Designer(VisualEditor):
         self.canvas = Canvas(self._workspace)
         self.form = Form(workspace, services)
         self._halves = splitter(Qt.Orientation.Horizontal, self.canvas, self.form, grows=0)
-        parts = column(self.form.banner, self._halves)
-        parts.setStretchFactor(self._halves, 1)
-        self.setLayout(parts)
+        self._parts = column(self.form.banner, self._halves)
+        self._parts.setStretchFactor(self._halves, 1)
+        self.setLayout(self._parts)
         self.setFocusProxy(self.canvas)
         editors.attach(self)
         self._activity = Activity(self._workspace, runs, self.canvas.set_active)
@@ -80,6 +81,9 @@ class Designer(VisualEditor):
 
     def _note_resized(self) -> None:
         self._resized = True
+
+    def add_banner(self, banner: QWidget) -> None:
+        self._parts.insertWidget(0, banner)
 
     def add_zoom_buttons(self) -> None:
         """Put buttons for the actions of `TeamCommands` on the canvas."""

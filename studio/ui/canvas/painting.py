@@ -18,7 +18,9 @@ from studio.ui.canvas.cards import (
     Tree,
     within,
 )
+from studio.ui.canvas.visits import Visit, Visits, actor_at, visit_at
 from studio.ui.theme import icon, theme
+from studio.util.wording import counted
 
 ADD = "+ New Sub-Agent…"
 _DETAILED = 0.55  # below this zoom, a card has a larger name and no description
@@ -41,10 +43,17 @@ class Highlights:
     focused: bool = False
     active: Set[tuple[str, str]] = field(default_factory=set)  # agent id, and the name of a helper or ""
     marked: Set[str] = field(default_factory=set)
+    visits: Visits | None = None  # of the turn that is shown
 
     def is_active(self, card: Card) -> bool:
-        helper = "" if card.kind == "agent" else card.title
-        return not card.muted and (card.agent_id, helper) in self.active
+        return not card.muted and actor_at(card) in self.active
+
+    def visit_of(self, card: Card) -> Visit | None:
+        return visit_at(self.visits, card) if self.visits else None
+
+    def is_off_path(self, card: Card) -> bool:
+        """Whether a turn is shown, and did not reach the card."""
+        return self.visits is not None and self.visit_of(card) is None
 
 
 def card_area(card: Card) -> QRectF:
@@ -114,7 +123,7 @@ class TreePainter:
         highlights = self._highlights
         self._card_frame(card)
         self._painter.save()
-        if card.muted or card is highlights.dragged:
+        if card.muted or card is highlights.dragged or highlights.is_off_path(card):
             self._painter.setOpacity(self._painter.opacity() * 0.55)
         self._card_contents(card)
         self._painter.restore()
@@ -137,17 +146,20 @@ class TreePainter:
             glow = QColor(theme.color("fine" if is_active and not has_focus else "accent"))
             glow.setAlpha(56)
             self._box(area.adjusted(-4, -4, 4, 4), glow, None, 12)
+        visit = highlights.visit_of(card)
         if is_active:
             border = "fine"
         elif is_selected or is_target:
             border = "accent"
-        elif card.kind == "missing":
+        elif card.kind == "missing" or (visit and visit.errors):
             border = "error"
+        elif visit:
+            border = "agent"
         elif card is highlights.hovered or card.kind == "helper":
             border = "faint"
         else:
             border = "line"
-        width = 1.4 if is_active or is_selected or is_target else 1
+        width = 1.4 if is_active or is_selected or is_target or visit else 1
         fill = theme.color("background" if card.muted or card.kind == "helper" else "card")
         self._box(area, fill, _pen(border, width, dashed=card.kind != "agent"), 9)
 
@@ -161,26 +173,33 @@ class TreePainter:
     def _card_contents(self, card: Card) -> None:
         painter = self._painter
         is_missing = card.kind == "missing"
-        has_one_line = self._brief and not (card.chips or is_missing)
+        has_one_line = self._brief and not (card.chips or is_missing or self._highlights.visit_of(card))
         top = card.y + (17 if has_one_line else 8)
         self._card_icon(card).paint(painter, int(card.x) + 11, int(top) + 2, 16, 16)
         # What is still free of the two lines. Counts and chips take their room from the right.
         first = QRectF(card.x + 33, top, WIDTH - 43, 20)
         second = QRectF(card.x + 12, card.y + 28, WIDTH - 22, 18)
+        visit = self._highlights.visit_of(card)
         if is_missing:
             self._text_at_right(first, "Create", self._plain, "accent")
+        elif visit:
+            if visit.errors:
+                errors = str(visit.errors) if self._brief else counted(visit.errors, "error")
+                self._text_at_right(first, errors, self._plain, "error")
         elif card.count("error") or card.count("warning"):
             severity = "error" if card.count("error") else "warning"
             self._text_at_right(first, str(card.count(severity)), self._plain, severity)
             icon(severity, severity).paint(painter, int(first.right()) - 10, int(first.y()) + 4, 13, 13)
             first.setRight(first.right() - 14)
         title_width = QFontMetricsF(self._strong).horizontalAdvance(card.title)
-        for chip in card.chips:
+        for chip in () if visit else card.chips:
             width = QFontMetricsF(self._small).horizontalAdvance(chip) + 14
             fits_beside_title = not self._brief and first.width() - width > min(title_width, 110)
             self._chip(first if fits_beside_title else second, chip, width)
         self._text(first.adjusted(0, -6, 0, 6), card.title, self._strong, "text")
-        if not self._brief:
+        if visit:
+            self._text(second, visit.figures, self._plain, "text")
+        elif not self._brief:
             self._text(second, card.about, self._plain, "muted")
 
     def _block(self, card: Card) -> None:
@@ -189,6 +208,8 @@ class TreePainter:
             token = "fine"
         elif card is self._highlights.selected:
             token = "accent"
+        elif visit := self._highlights.visit_of(card):
+            token = "error" if visit.errors else "agent"
         elif card.count("error"):
             token = "error"
         else:
@@ -204,18 +225,24 @@ class TreePainter:
         trunk = stacked or children[-1].y - children[0].y > _LONGEST_FAN
         painter.setBrush(_NO_BRUSH)
         if trunk:
-            painter.setPen(_pen("edge", 1.2))
+            painter.setPen(_pen("edge" if self._highlights.visits is None else "line", 1.2))
             painter.drawLine(start, QPointF(middle, start.y()))
             trunk_top = max(min(start.y(), children[0].y + HEIGHT / 2), top)
             trunk_bottom = min(children[-1].y + HEIGHT / 2, bottom)
             painter.drawLine(QPointF(middle, trunk_top), QPointF(middle, trunk_bottom))
         drawn = within(children, top, bottom) if trunk else children
-        for child in drawn:
+        for child in sorted(drawn, key=self._is_taken):  # the path lies on top
             end = QPointF(child.x, child.y + HEIGHT / 2)
             path = QPainterPath(QPointF(middle, end.y()) if trunk else start)
             path.cubicTo(QPointF(middle, end.y() if trunk else start.y()), QPointF(middle, end.y()), end)
             painter.setPen(self._edge_pen(child))
             painter.drawPath(path)
+            if trunk and self._is_taken(child):
+                painter.drawPolyline([start, QPointF(middle, start.y()), QPointF(middle, end.y())])
+
+    def _is_taken(self, child: Card) -> bool:
+        """Whether the turn that is shown went from the card's parent to it."""
+        return bool(child.parent and self._highlights.visit_of(child.parent) and self._highlights.visit_of(child))
 
     def _edge_pen(self, child: Card) -> QPen:
         dashed = (child.linked or child.kind != "agent") and self._zoom >= _LEGIBLE
@@ -223,7 +250,9 @@ class TreePainter:
             return _pen("fine", 2, dashed=dashed)
         if child.kind == "missing":
             return _pen("error", 1.2, dashed=dashed)
-        return _pen("line" if child.muted else "edge", 1.2, dashed=dashed)
+        if self._is_taken(child):
+            return _pen("agent", 2, dashed=dashed)
+        return _pen("line" if child.muted or self._highlights.visits is not None else "edge", 1.2, dashed=dashed)
 
     def _chip(self, free: QRectF, text: str, width: float) -> None:
         area = QRectF(free.right() - width, free.center().y() - 8.5, width, 17)

@@ -21,6 +21,7 @@ from studio.analysis.workspace.workspace import Workspace
 from studio.ui.canvas.cards import ROW, Card, Tree
 from studio.ui.canvas.painting import Highlights, TreePainter, add_area, card_area, fix_area, fold_area
 from studio.ui.canvas.surface import MARGIN, ZOOM_STEP, Surface
+from studio.ui.canvas.visits import Visits
 from studio.ui.explorer.outline import root_of
 from studio.ui.widgets import ENTER, plain_tooltip, quoted_names
 
@@ -81,6 +82,17 @@ class Canvas(Surface):
             self.highlights.active = active
             self.update()
 
+    def set_visits(self, visits: Visits | None) -> None:
+        """Show the path and the figures of a turn or, for None, the team as it is."""
+        self.highlights.visits = visits
+        if self.selected:
+            self.setAccessibleDescription(self._describe(self.selected))
+        self.update()
+
+    def _describe(self, card: Card) -> str:
+        visit = self.highlights.visit_of(card)
+        return f"{card.accessible_text()}, in this turn {visit.text}" if visit else card.accessible_text()
+
     def show_agent(self, agent_id: str) -> None:
         """Draw the agent's team, with the agent selected."""
         root = root_of(self._workspace.project, agent_id)
@@ -109,7 +121,7 @@ class Canvas(Surface):
         self.set_view(self.origin + QPointF(0, survivor.y - card.y) * self.zoom, self.zoom)
         if extent != self.extent:
             self._bring_into_view()
-        self.setAccessibleDescription(card.accessible_text())
+        self.setAccessibleDescription(self._describe(card))
         if survivor is not before:
             self.selection_changed.emit()
 
@@ -117,9 +129,9 @@ class Canvas(Surface):
         self._ensure_card_visible(card)
         if card is not self.selected:
             self.highlights.selected = card
-            self.setAccessibleDescription(card.accessible_text())
+            self.setAccessibleDescription(self._describe(card))
             if self.hasFocus() and QAccessible.isActive():
-                QAccessible.updateAccessibility(QAccessibleAnnouncementEvent(self, card.accessible_text()))
+                QAccessible.updateAccessibility(QAccessibleAnnouncementEvent(self, self._describe(card)))
             self.selection_changed.emit()
 
     def toggle_fold(self) -> None:
@@ -303,7 +315,8 @@ class Canvas(Surface):
             card = self.card_at(QPointF(event.pos()))
             lines = []
             if card:
-                lines = [card.title, card.about]
+                visit = self.highlights.visit_of(card)
+                lines = [card.title, card.about, visit.text if visit else ""]
                 lines += [quoted_names(problem.message) for problem in card.problems[:5]]
             QToolTip.showText(event.globalPos(), plain_tooltip("\n".join(filter(None, lines))), self)
             return True

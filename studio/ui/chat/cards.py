@@ -26,7 +26,7 @@ from studio.ui.widgets import (
 )
 from studio.ui.widgets.styles import STATUS, elapsed, joined, span_icon
 from studio.ui.widgets.values import FittedText, WholeText
-from studio.util.wording import one_line
+from studio.util.wording import counted, one_line
 
 _BUBBLE_CHARS = 4000
 _SHOWN_TODOS = 7
@@ -130,9 +130,10 @@ class CallCard(Frame):
         self.stop_button = Button("Stop", "link", on_click=lambda: stop(self._target))
         self.trace_button = Button("Show in Trace", "link", on_click=lambda: show(self._target))
         parts = (self._icon, self.name, self.status, self.detail, self.stop_button, self.trace_button)
-        layout = row(*parts, margins=(8, 5, 7, 5), spacing=6)
-        layout.setStretchFactor(self.detail, 1)
-        self.setLayout(layout)
+        heading = row(*parts, spacing=6)
+        heading.setStretchFactor(self.detail, 1)
+        self.errors = _ErrorLine(show)
+        self.setLayout(column(heading, self.errors, margins=(8, 5, 7, 5), spacing=3))
 
     def follow(self, state: TurnState, call: Span) -> None:
         """Update the card from the call and the run that it started, if any."""
@@ -150,7 +151,36 @@ class CallCard(Frame):
         self.stop_button.setVisible(bool(child and child.status in OPEN and state.live))
         self.stop_button.setAccessibleName(f"Stop {self.name.text()}")
         self.setToolTip(plain_tooltip(subject.summary))
-        self.setAccessibleName(joined(self.name.text(), style.text, self.detail.text()))
+        self.errors.follow(state, child)
+        self.setAccessibleName(joined(self.name.text(), style.text, self.detail.text(), self.errors.text.text()))
+
+
+class _ErrorLine(QWidget):
+    """Names the first error at any depth below a sub-agent, which may well have answered as if all were fine."""
+
+    def __init__(self, show: Callable[[str], object]) -> None:
+        super().__init__()
+        self._first_id = ""
+        self.text = ElidedLabel(tone="error")
+        self.link = Button("", "link", on_click=lambda: show(self._first_id))
+        line = row(IconLabel("error", "error"), self.text, self.link, spacing=6)
+        line.setStretchFactor(self.text, 1)
+        self.setLayout(line)
+        self.hide()
+
+    def follow(self, state: TurnState, run: Span | None) -> None:
+        errors = [span for span in state.errors_within(run) if span is not run] if run else []
+        self.setVisible(bool(errors))
+        if not (run and errors):
+            self.text.clear()
+            return
+        first = errors[0]
+        self._first_id = first.id
+        own_depth = len(state.agents_above(run)) + 1
+        trail = " › ".join([*state.agents_above(first)[own_depth:], first.name])
+        self.text.setText(joined(f"{trail} {STATUS[first.status].text}", first.summary))
+        self.text.setToolTip(plain_tooltip(self.text.text()))
+        self.link.set_title(counted(len(errors), "error"))
 
 
 def _status_span(state: TurnState, call: Span, child: Span | None) -> Span:

@@ -64,7 +64,7 @@ class Runs(QObject):
     def __init__(self, root: Path, parent: QObject | None = None) -> None:
         super().__init__(parent)
         self.journal = journal_of(root, read_only=True)
-        self._root = root
+        self.root = root
         self._recovery: asyncio.Task[None] | None = None
         self._recover_again = False
         self.link = WorkerLink(root, self)
@@ -280,7 +280,7 @@ class Runs(QObject):
 
     async def _recover(self) -> None:
         """Close what dead processes left open. The worker cannot do it, since it may be what died or hangs."""
-        query_worker = QueryWorker(self._root)
+        query_worker = QueryWorker(self.root)
         try:
             await query_worker.ask(clean_up)
         finally:

@@ -10,7 +10,7 @@ from studio.core.steps import AgentRun, Steps
 from studio.core.usage import NO_USAGE
 from studio.store.finalize import open_questions
 from studio.store.journal import Journal
-from studio.traces.search import run_of
+from studio.traces.search import ERRORS, run_of
 from studio.traces.timing import QUESTIONS
 from studio.traces.tree import SpanTree
 
@@ -72,6 +72,7 @@ class TurnState:
         self.tree = SpanTree(spans)
         known = self.tree.spans.values()
         self.open = {span.id: span for span in known if span.status in OPEN}
+        self._failed = {span.id: span for span in known if span.status in ERRORS}
         self.pauses: dict[str, Paused] = {}
         self.scripted = any(span.scripted for span in known)
         reused = [span.usage for span in known if span.reused and span.usage]
@@ -88,6 +89,10 @@ class TurnState:
             self.open[span.id] = span
         else:
             self.open.pop(span.id, None)
+        if span.status in ERRORS:
+            self._failed[span.id] = span
+        else:
+            self._failed.pop(span.id, None)
         self.reasoning.pop(span.id, None)  # a model call changes when it ends or tries again
         if span.status != "paused":
             self.pauses.pop(span.id, None)
@@ -102,6 +107,15 @@ class TurnState:
         """List the steps of QUESTIONS, TODO_LISTS or WIDGETS, at any depth, the oldest first."""
         spans = [span for span in self._notable.values() if span.name in names and span.kind != "agent"]
         return sorted(spans, key=lambda span: span.started)
+
+    def errors_within(self, span: Span) -> list[Span]:
+        """List the steps at or below the span where something went wrong, the oldest first.
+
+        A step that failed along with one inside it is left out, so that each error counts once.
+        """
+        failed = [step for step in self._failed.values() if step_path.is_within(step.id, span.id)]
+        passed_on = {step.parent_id for step in failed}
+        return sorted((step for step in failed if step.id not in passed_on), key=lambda step: step.started)
 
     def child_run(self, call: Span) -> Span | None:
         return next((span for span in self.tree.children(call) if span.kind == "agent"), None)

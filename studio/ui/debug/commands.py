@@ -4,16 +4,20 @@ from collections.abc import Callable
 from functools import partial
 from typing import Literal
 
+from msgspec.structs import replace
 from PySide6.QtCore import QObject
 from PySide6.QtWidgets import QMenu, QWidget
 
 from studio.agents import built_in_tools
 from studio.analysis.workspace.workspace import Workspace
+from studio.core.messages import Message
 from studio.core.records import Span
-from studio.core.steps import AgentRun, Step, expect
+from studio.core.step_path import trace_id_of
+from studio.core.steps import AgentRun, ModelCall, Step, expect
 from studio.errors import StudioError
 from studio.project.definitions import AgentDef
-from studio.traces.debugging import Breakpoint
+from studio.protocol.messages import Resume
+from studio.traces.debugging import Breakpoint, Edit, editable_output
 from studio.ui.chat.panel import ChatPanel
 from studio.ui.client.preflight import Preflight
 from studio.ui.client.runs import Runs
@@ -64,6 +68,8 @@ class DebugCommands(QObject):
         self._editors = editors
         self._explorer = explorer
         self._user_focus = user_focus
+        self._has_taken_room = False  # for the paused turn, so a user who restores the panel is not overruled
+        self._restores_panel = False
         self.breakpoints = Breakpoints(workspace.root, self)
         self.pane = PausePane(runs)
         self._marks = GutterMarks(workspace, actions, editors, self.breakpoints)
@@ -74,7 +80,8 @@ class DebugCommands(QObject):
         self._alone_button = Button("Run alone…", on_click=self._as_slot(self._run_step_alone))
         buttons = (self._rerun_button, self._break_button, self._alone_button)
         self._footer = Frame("footer", row(*buttons, STRETCH, margins=(14, 7, 8, 7), spacing=6))
-        trace.details_column.addWidget(self._footer)
+        trace.details.parts.addWidget(self._footer)
+        trace.details.tab_changed.connect(self._show_buttons)
         trace.table.has_breakpoint = lambda span: bool(self.breakpoints.at_step(trace.states[span.trace_id], span))
         trace.table.gutter_clicked.connect(self._as_slot(self._toggle_step))
         trace.selection_changed.connect(self._follow_selection)
@@ -132,13 +139,14 @@ class DebugCommands(QObject):
             self._stepping[id] = button
             button.setToolTip(plain_tooltip(f"{action.text} ({action.keys_text})"))
             pane.controls.addWidget(button)
-        self._trace.split.addWidget(pane)
-        self._trace.split.setSizes([400, 385, 330])
+        self._trace.add_column(pane)
         self._chat.changed.connect(lambda: pane.follow_chat(self._chat.transcript.chat_id))
         pane.span_wanted.connect(self._show_step)
         pane.focus_freed.connect(self._trace.setFocus)
         pane.moved.connect(self._follow_pause)
         pane.left.connect(self._arrange_details)
+        pane.left.connect(self._give_room_back)
+        self._docks.maximised_changed.connect(self._leave_panel_to_user)
         pane.details.toggled.connect(self._arrange_details)
 
     def _selected(self) -> tuple[TurnState, Span] | None:
@@ -168,6 +176,7 @@ class DebugCommands(QObject):
         is_covered = bool(span and pane.covers(span))
         pane.details.setVisible(is_covered)
         self._trace.details.setVisible(not is_covered or pane.details.isChecked())
+        self._trace.arrange()
 
     def _follow_breakpoints(self) -> None:
         self._runs.set_breakpoints(self.breakpoints.all)
@@ -176,10 +185,33 @@ class DebugCommands(QObject):
 
     def _follow_pause(self) -> None:
         self._arrange_details()
+        self._take_room()
         self._continue.setEnabled(self.pane.current is not None)
         for id, button in self._stepping.items():
             button.setEnabled(self._can_enter() if id == "into" else self._can_step())
         self._actions.refresh()
+
+    def _take_room(self) -> None:
+        """Maximise the Trace at the first pause of the open chat's turn, unless it has the room already."""
+        docks = self._docks
+        state = self.pane.state
+        if self._has_taken_room or state is None or state.turn.chat_id != self._chat.transcript.chat_id:
+            return
+        if state.turn.status != "running":  # a background task must not take the editor away in the middle of a word
+            return
+        self._has_taken_room = True
+        if not docks.maximised and "trace" not in docks.shown_elsewhere:
+            docks.show("trace")
+            docks.set_maximised(True)
+            self._restores_panel = True
+
+    def _leave_panel_to_user(self) -> None:
+        self._restores_panel = False
+
+    def _give_room_back(self) -> None:
+        self._has_taken_room = False
+        if self._restores_panel:
+            self._docks.set_maximised(False)
 
     def _show_buttons(self) -> None:
         selected = self._selected()
@@ -189,7 +221,8 @@ class DebugCommands(QObject):
             "Remove breakpoint" if selected and self.breakpoints.at_step(*selected) else "Break here"
         )
         self._alone_button.setVisible(self._agent_of_step() is not None)
-        self._footer.setVisible(self._can_rerun() or not self._break_button.isHidden())
+        has_buttons = self._can_rerun() or not self._break_button.isHidden()
+        self._footer.setVisible(has_buttons and not self._trace.details.shows_playground)
 
     def _extend_menu(self, menu: QMenu) -> None:
         selected = self._selected()
@@ -266,6 +299,19 @@ class DebugCommands(QObject):
         step = self._selected_step()
         if await self._preflight.check():
             RerunDialog(self._parent, self._runs, step, self._open_chat).open()
+
+    async def go_on_from(self, span_id: str, reply: Message, note: str) -> None:
+        """Give a model call this reply: at its pause if it has one, or else in a rerun. Its dialog shows `note`."""
+        state = self._runs.state(trace_id_of(span_id))
+        step = expect(self._runs.journal.step(span_id), ModelCall)
+        if span_id in state.pauses:
+            edit = Edit(output=editable_output(replace(step, output=reply)))
+            await self._runs.ask(Resume(span_id, "continue", edit))
+        elif not can_rerun(state, step.span):
+            reason = "Its agent is defined in a program." if state.in_code else "Wait until it has ended, or stop it."
+            raise StudioError(f"This turn cannot be rerun. {reason}")
+        elif await self._preflight.check():
+            RerunDialog(self._parent, self._runs, step, self._open_chat, reply, note).open()
 
     def _open_chat(self, state: TurnState) -> None:
         self._docks.show("chat")

@@ -18,7 +18,7 @@ from studio.traces.debugging import Action, Edit
 from studio.ui.client.runs import Runs
 from studio.ui.client.turns import TurnState
 from studio.ui.debug.step_editor import StepEditor
-from studio.ui.trace.inspector import readable
+from studio.ui.trace.request_view import readable
 from studio.ui.widgets import STRETCH, Button, ElidedLabel, Frame, IconLabel, Label, column, row, scrolling
 from studio.ui.widgets.styles import joined, titles_of
 from studio.ui.widgets.values import ValueBox

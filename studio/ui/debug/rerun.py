@@ -5,14 +5,16 @@ from copy import deepcopy
 from functools import partial
 from typing import NamedTuple
 
+from msgspec.structs import replace
 from PySide6.QtWidgets import QCheckBox, QScrollArea, QWidget
 
+from studio.core.messages import Message
 from studio.core.records import OPEN, Span
 from studio.core.step_path import background_run_of
 from studio.core.steps import Step
 from studio.errors import StudioError
 from studio.protocol.messages import PlanRerun, Reply, RerunFrom
-from studio.traces.debugging import Edit, apply_edit
+from studio.traces.debugging import Edit, apply_edit, editable_output
 from studio.ui.client.runs import Runs
 from studio.ui.client.turns import TurnState
 from studio.ui.debug.step_editor import StepEditor
@@ -47,7 +49,16 @@ def can_rerun(state: TurnState, span: Span) -> bool:
 class RerunDialog(Dialog):
     """Edits a step and starts a rerun from it. It stays open, with what was typed, until the new chat has started."""
 
-    def __init__(self, parent: QWidget, runs: Runs, step: Step, on_start: Callable[[TurnState], object]) -> None:
+    def __init__(
+        self,
+        parent: QWidget,
+        runs: Runs,
+        step: Step,
+        on_start: Callable[[TurnState], object],
+        reply: Message | None = None,
+        note: str = "",
+    ) -> None:
+        """With a `reply`, a model call gets that one unless the user writes another."""
         name = "this model call" if step.span.kind == "model" else step.span.name
         super().__init__(parent, f"Rerun from {name}", "Rerun")
         self._runs = runs
@@ -56,7 +67,9 @@ class RerunDialog(Dialog):
         self._plans: dict[_PlanKey, Reply | None] = {}  # None until the answer comes
         self._sending = self._closed = False
         self.setMinimumWidth(580)
-        self.editor = StepEditor(runs.journal, step, with_input=True)
+        shown = replace(step, output=reply) if reply else step
+        self._given_output = editable_output(shown) if reply else None
+        self.editor = StepEditor(runs.journal, shown, with_input=True)
         self.effect = Label("", "muted", wrap=True)
         self.warning = Label("", "strong", wrap=True)
         self.error = Label(tone="error", wrap=True)
@@ -70,6 +83,7 @@ class RerunDialog(Dialog):
         scrolling(fields, page)
         fields.setMinimumHeight(min(max(page.sizeHint().height(), 200), 300))
         about = "A new chat keeps the earlier steps, and runs the rest with today's files."
+        about = f"{about} {note}".strip()
         for widget in (Label(about, "muted", wrap=True), fields, self.effect, self.warning, self.again):
             self.body.addWidget(widget)
         self.body.addSpacing(4)
@@ -96,12 +110,14 @@ class RerunDialog(Dialog):
 
     def _validated_edit(self) -> Edit:
         edit = self.editor.edit()
+        if edit.output is None:
+            edit = Edit(edit.input, self._given_output)
         apply_edit(deepcopy(self._step), edit)  # a trial on a copy, which raises if the edit does not fit
         return edit
 
     def _refresh(self) -> None:
         self.error.hide()
-        is_replaced = self.editor.gives_output
+        is_replaced = self.editor.gives_output or self._given_output is not None
         is_live = self.live_tools.isChecked()
         plan_key = _PlanKey(is_replaced, is_live)
         if plan_key not in self._plans:

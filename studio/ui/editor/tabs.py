@@ -1,8 +1,8 @@
-"""The open files, a tab each. The agents of a team can share one."""
+"""The open files, a tab each. The agents of a team can share one. Work that needs room has a tab too."""
 
 from abc import abstractmethod
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
@@ -46,6 +46,17 @@ class VisualEditor(Frame):
     def show_file(self, path: str) -> None: ...
 
 
+class WorkTab(Frame):
+    """The page of a tab that shows no file. It takes the room of the chat and the bottom panel while it is shown."""
+
+    closed = Signal()
+
+    def __init__(self, id: str) -> None:
+        super().__init__("page")
+        self.key = f"/{id}"  # no project path starts with a slash
+        self.corner = row()  # for controls that stand beside the tabs
+
+
 class EditorTabs(Frame):
     """The tabs of the open files. A tab shows its file as source or, in the `designer`, as Tree or Form."""
 
@@ -57,6 +68,8 @@ class EditorTabs(Frame):
         self._workspace = workspace
         self._actions = actions
         self.pages: dict[str, EditorPage] = {}
+        self._work_tabs: dict[str, WorkTab] = {}
+        self._corners: dict[str, QWidget] = {}  # of the work tabs
         self.strip = TabStrip()
         self.bar = self.strip.bar
         self.designer: VisualEditor | None = None  # one for all tabs, from when the project has been read
@@ -67,6 +80,7 @@ class EditorTabs(Frame):
             button.setCheckable(True)
         strip = row(self.strip, self._visual_button, self._source_button, margins=(4, 0, 8, 0), spacing=4)
         strip.setStretchFactor(self.strip, 1)
+        self._header_row = strip
         self._header = Frame("strip", strip)
         self._stack = QStackedWidget()
         self._shown: EditorPage | None = None
@@ -80,14 +94,24 @@ class EditorTabs(Frame):
         workspace.buffer_moved.connect(self._follow_move)
         workspace.buffer_closed.connect(self._remove)
         workspace.buffers_changed.connect(self._follow_buffers)
-        self.strip.chosen.connect(lambda path: self.open(path).setFocus())
+        self.strip.chosen.connect(self._select)
 
     @property
     def current(self) -> EditorPage | None:
         return self.pages.get(self.bar.tabData(self.bar.currentIndex()))
 
     @property
+    def current_work(self) -> WorkTab | None:
+        return self._work_tabs.get(self.bar.tabData(self.bar.currentIndex()))
+
+    @property
     def paths(self) -> list[str]:
+        """The files that have a tab, from left to right."""
+        return [key for key in self._keys if key in self.pages]
+
+    @property
+    def _keys(self) -> list[str]:
+        """What each tab stands for: a file's path, or a work tab's key."""
         return [self.bar.tabData(index) for index in range(self.bar.count())]
 
     @property
@@ -162,7 +186,7 @@ class EditorTabs(Frame):
         """Make a file's tab the current one, adding it if need be."""
         shown = self.current
         page = self.add(path)
-        self.bar.setCurrentIndex(self.paths.index(path))
+        self.bar.setCurrentIndex(self._keys.index(path))
         self._merge_trees()
         self._show_current()
         if self.designer and self.visual and page is shown:
@@ -177,21 +201,55 @@ class EditorTabs(Frame):
             page.editor.show_problems(self._workspace.problems_in(path))
             page.editor.cursorPositionChanged.connect(self.changed)
             self._stack.addWidget(page)
-            index = self.bar.insertTab(self.bar.currentIndex() + 1, "")
-            self.bar.setTabData(index, path)
+            index = self._insert_tab(path, f"Close {path}", lambda: self._request_close(page.buffer.path))
             self.bar.setTabToolTip(index, plain_tooltip(path))
-            close = Button(
-                f"Close {path}", "icon", icon="close", on_click=lambda: self._request_close(page.buffer.path)
-            )
-            close.setFixedSize(18, 18)
-            close.setFocusPolicy(Qt.FocusPolicy.NoFocus)
-            self.bar.setTabButton(index, _RIGHT, close)
             self._follow_buffers()
         return self.pages[path]
 
+    def open_work(self, tab: WorkTab, title: str) -> None:
+        """Make a work tab the current one, adding it if need be."""
+        if tab.key not in self._corners:
+            self._corners[tab.key] = QWidget()
+            self._corners[tab.key].setLayout(tab.corner)
+            self._header_row.addWidget(self._corners[tab.key])
+            self._stack.addWidget(tab)
+        if tab.key not in self._work_tabs:
+            self._work_tabs[tab.key] = tab
+            self._insert_tab(tab.key, "Close the tab", lambda: self.close_work(tab))
+        self.set_work_title(tab, title)
+        self.bar.setCurrentIndex(self._keys.index(tab.key))
+        self._show_current()
+
+    def set_work_title(self, tab: WorkTab, title: str) -> None:
+        """Rename a work tab, if it is open."""
+        if tab.key in self._work_tabs:
+            index = self._keys.index(tab.key)
+            self.bar.setTabText(index, plain_title(title))
+            self.bar.setAccessibleTabName(index, title)
+            self.strip.fit()
+
+    def close_work(self, tab: WorkTab) -> None:
+        """Take a work tab away. Its page is kept, and can be opened again."""
+        if self._work_tabs.pop(tab.key, None):
+            self.strip.remove(self._keys.index(tab.key))
+            self.strip.fit()
+            self._show_current()
+            tab.closed.emit()
+
+    async def close_current(self) -> None:
+        if self.current_work:
+            self.close_work(self.current_work)
+        elif self.current:
+            await self.close_files([self.current.buffer.path])
+
+    async def close_all(self) -> None:
+        for tab in list(self._work_tabs.values()):
+            self.close_work(tab)
+        await self.close_files(self.paths)
+
     def step(self, direction: int) -> None:
         """Go to the next tab (1) or the previous one (-1)."""
-        self.open(self.paths[(self.bar.currentIndex() + direction) % self.bar.count()]).setFocus()
+        self._select(self._keys[(self.bar.currentIndex() + direction) % self.bar.count()])
 
     async def close_files(self, paths: Sequence[str]) -> None:
         """Close these tabs and the buffers that belong to them, after asking about unsaved work."""
@@ -212,6 +270,24 @@ class EditorTabs(Frame):
             names += "\n…"
         answer = await choose(self, "Save your changes?", f"Not yet saved:\n{names}", "Save", "Don’t Save")
         return self._workspace.save(dirty) if answer == "Save" else answer is not None
+
+    def _insert_tab(self, key: str, close_title: str, close: Callable[[], object]) -> int:
+        """Add a tab after the current one, and return its index."""
+        index = self.bar.insertTab(self.bar.currentIndex() + 1, "")
+        self.bar.setTabData(index, key)
+        button = Button(close_title, "icon", on_click=close)
+        button.set_icon("close", "faint")
+        button.setFixedSize(18, 18)
+        button.setFocusPolicy(Qt.FocusPolicy.NoFocus)
+        self.bar.setTabButton(index, _RIGHT, button)
+        return index
+
+    def _select(self, key: str) -> None:
+        if key in self._work_tabs:
+            self.bar.setCurrentIndex(self._keys.index(key))
+            self._work_tabs[key].setFocus()
+        else:
+            self.open(key).setFocus()
 
     def _team_folder(self, path: str) -> str | None:
         """The folder of the team that an agent's file belongs to. None for any other file."""
@@ -251,7 +327,7 @@ class EditorTabs(Frame):
     def _remove(self, path: str) -> None:
         page = self.pages.pop(path, None)
         if page:
-            self.strip.remove(self.paths.index(path))
+            self.strip.remove(self._keys.index(path))
             self._stack.removeWidget(page)
             page.deleteLater()
             self._retitle()
@@ -260,7 +336,7 @@ class EditorTabs(Frame):
     def _follow_move(self, path: str, to: str) -> None:
         if path in self.pages:
             self.pages[to] = self.pages.pop(path)
-            index = self.paths.index(path)
+            index = self._keys.index(path)
             self.pages[to].editor.setAccessibleName(f"Source of {to}")
             self.bar.setTabData(index, to)
             self.bar.setTabToolTip(index, plain_tooltip(to))
@@ -269,15 +345,21 @@ class EditorTabs(Frame):
                 close.setAccessibleName(f"Close {to}")
                 close.setToolTip(plain_tooltip(f"Close {to}"))
 
-    def _request_close(self, path: str) -> None:
-        self._actions.spawn(self.close_files([path]))
+    def _request_close(self, key: str) -> None:
+        if key in self._work_tabs:
+            self.close_work(self._work_tabs[key])
+        else:
+            self._actions.spawn(self.close_files([key]))
 
     def _show_current(self) -> None:
         page = self.current
         title = self.visual_title
         designer = self.designer if page and page.visual and title else None
-        shown = designer or page or self._stack.widget(0)
-        self._header.setVisible(bool(self.pages))
+        work = self.current_work
+        shown = work or designer or page or self._stack.widget(0)
+        self._header.setVisible(bool(self.pages or self._work_tabs))
+        for key, corner in self._corners.items():
+            corner.setVisible(work is not None and key == work.key)
         self._visual_button.set_title(title or "Tree")
         for button, chosen in ((self._visual_button, designer is not None), (self._source_button, designer is None)):
             button.setVisible(bool(title))
@@ -340,7 +422,9 @@ class EditorTabs(Frame):
 
     def _show_titles(self, tabs: list[_TabTitle]) -> None:
         self._shown_titles = tabs
-        for index, tab in enumerate(tabs):
+        indexes = {key: index for index, key in enumerate(self._keys)}
+        for tab in tabs:
+            index = indexes[tab.path]
             self.bar.setTabText(index, plain_title(tab.text))
             self.bar.setAccessibleTabName(index, f"{tab.text}, not saved" if tab.dirty else tab.text)
             close = self.bar.tabButton(index, _RIGHT)

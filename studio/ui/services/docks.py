@@ -14,6 +14,8 @@ class BottomPanels(Frame):
     """The tabbed area below the editor."""
 
     close_requested = Signal()
+    maximise_requested = Signal()  # or to be given its usual size again
+    tab_double_clicked = Signal(str)  # a panel's id
 
     def __init__(self) -> None:
         super().__init__("panel")
@@ -25,10 +27,13 @@ class BottomPanels(Frame):
         self._corners: dict[str, QWidget] = {}
         self._stack = QStackedWidget()
         close = Button("Hide the panel", "icon", icon="close", on_click=self.close_requested.emit)
-        self._strip = row(self.bar, STRETCH, close, margins=(4, 0, 8, 0))
+        self._maximise = Button("", "icon", on_click=self.maximise_requested.emit)
+        self.show_maximised(False)
+        self._strip = row(self.bar, STRETCH, row(self._maximise, close, spacing=0), margins=(4, 0, 8, 0))
         self.setLayout(column(Frame("strip", self._strip), self._stack))
         self.setMinimumHeight(110)
         self.bar.currentChanged.connect(self._show_current)
+        self.bar.tabBarDoubleClicked.connect(lambda: self.tab_double_clicked.emit(self.current))
 
     @property
     def current(self) -> str:
@@ -50,6 +55,10 @@ class BottomPanels(Frame):
     def set_title(self, id: str, title: str) -> None:
         self.bar.setTabText(list(self.widgets).index(id), plain_title(title))
 
+    def show_maximised(self, maximised: bool) -> None:
+        self._maximise.set_title("Restore the panel" if maximised else "Maximise the panel")
+        self._maximise.set_icon("chevron-down" if maximised else "chevron-up")
+
     def _show_current(self) -> None:
         self._stack.setCurrentIndex(self.bar.currentIndex())
         for id, corner in self._corners.items():
@@ -59,10 +68,15 @@ class BottomPanels(Frame):
 class Docks(QObject):
     """Shows, hides and sizes the panels. `widget` holds them all, with the editor in the middle."""
 
+    maximised_changed = Signal()
+
     def __init__(self, actions: Actions, explorer: QWidget, centre: QWidget) -> None:
         super().__init__(actions)
         self._actions = actions
         self.explorer = explorer
+        self.shown_elsewhere: set[str] = set()  # the bottom panels whose content is in the current tab
+        self._lent: set[str] | None = None  # the areas that are hidden only while a work tab is shown
+        self._centre = centre
         self.bottom = BottomPanels()
         self._side_column = column()
         self.side = Frame("panel", self._side_column)
@@ -72,7 +86,9 @@ class Docks(QObject):
         self.widget = splitter(Qt.Orientation.Horizontal, explorer, right, grows=1)
         self.splitters = {"explorer": self.widget, "bottom": right, "side": upper}
         self._areas = {"explorer": explorer, "side": self.side, "bottom": self.bottom}
-        self.bottom.close_requested.connect(self.bottom.hide)
+        self._upper = upper
+        self.bottom.close_requested.connect(lambda: self.toggle("bottom"))
+        self.bottom.maximise_requested.connect(self.toggle_maximised)
         right.splitterMoved.connect(self._remember_bottom_share)
 
     def set_side(self, widget: QWidget) -> None:
@@ -86,7 +102,7 @@ class Docks(QObject):
 
         def focus() -> None:
             self.show(id)
-            _focus_within(widget)
+            _focus_within(self._centre if id in self.shown_elsewhere else widget)
 
         self.bottom.add(id, title, widget, corner)
         if len(self.bottom.widgets) == 1:  # from now on there is a current panel to size the bottom for
@@ -96,17 +112,65 @@ class Docks(QObject):
 
     def show(self, id: str) -> None:
         """Show a bottom panel by its id, or `chat` or `explorer`. The keyboard focus stays where it is."""
-        if id in self.bottom.widgets:
-            self.bottom.show()
+        if id in self.shown_elsewhere:
+            self.set_maximised(False)
+        elif id in self.bottom.widgets:
+            self._set_shown("bottom", True)
             self.bottom.select(id)
         else:
-            self._areas["side" if id == "chat" else id].show()
+            self._set_shown("side" if id == "chat" else id, True)
+
+    def is_shown(self, area: str) -> bool:
+        """Whether `explorer`, `side` or `bottom` is in sight."""
+        return self._areas[area].isVisibleTo(self.widget)
+
+    def toggle(self, area: str) -> None:
+        self._set_shown(area, not self.is_shown(area))
+
+    @property
+    def maximised(self) -> bool:
+        """Whether the bottom has the room of the editor and the chat too."""
+        return self._upper.isHidden()
+
+    def toggle_maximised(self) -> None:
+        self.set_maximised(not self.maximised)
+
+    def set_maximised(self, maximised: bool) -> None:
+        if maximised == self.maximised:
+            return
+        if maximised:
+            self._set_shown("bottom", True)
+            if self._upper.isAncestorOf(self.widget.window().focusWidget()):
+                _focus_within(self.bottom.widgets[self.bottom.current])
+        self._upper.setVisible(not maximised)
+        self.bottom.show_maximised(maximised)
+        self.fit_bottom()
+        self.maximised_changed.emit()
+
+    def lend_room(self, lent: bool) -> None:
+        """Hide the side and the bottom for a work tab, or bring back those that were hidden for one."""
+        if lent and self._lent is None:
+            self.set_maximised(False)
+            self._lent = {name for name in ("side", "bottom") if self.is_shown(name)}
+            for name in self._lent:
+                self._areas[name].hide()
+        elif not lent and self._lent is not None:
+            for name in self._lent:
+                self._areas[name].show()
+            self._lent = None
+
+    def _set_shown(self, area: str, shown: bool) -> None:
+        if (area, shown) in (("side", True), ("bottom", False)):  # neither can be while the bottom is maximised
+            self.set_maximised(False)
+        if self._lent:
+            self._lent.discard(area)
+        self._areas[area].setVisible(shown)
 
     def toggle_side_and_bottom(self) -> None:
         """Hide both areas or, if both are hidden, show them."""
         both_hidden = self.side.isHidden() and self.bottom.isHidden()
-        self.side.setVisible(both_hidden)
-        self.bottom.setVisible(both_hidden)
+        self._set_shown("side", both_hidden)
+        self._set_shown("bottom", both_hidden)
 
     def move_focus(self, editor: QWidget, direction: int) -> None:
         """Give the keyboard focus to the next area (1) or the previous one (-1)."""
@@ -120,8 +184,8 @@ class Docks(QObject):
         _focus_within(areas[(current + direction) % len(areas)])
 
     def hidden(self) -> list[str]:
-        """The names of the hidden areas."""
-        return [name for name, area in self._areas.items() if area.isHidden()]
+        """The names of the areas that the user has hidden."""
+        return [name for name, area in self._areas.items() if area.isHidden() and name not in (self._lent or ())]
 
     def widths(self) -> dict[str, int]:
         """The widths of the Explorer and the side, where they are shown."""
@@ -145,12 +209,15 @@ class Docks(QObject):
 
     def reset(self) -> None:
         """Go back to the default layout."""
+        self.set_maximised(False)
         self.bottom.share = None
         self.bottom.grown = False
         self.arrange({}, [])
 
     def fit_bottom(self) -> None:
         """Size the bottom to the window's height. It starts as low as a few Problems, and grows for other panels."""
+        if self.maximised:
+            return
         height = self.widget.window().height()
         self.bottom.grown |= self.bottom.current != "problems"
         if self.bottom.share is not None:

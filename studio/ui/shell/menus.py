@@ -22,6 +22,7 @@ from studio.ui.widgets import plain_title
 from studio.ui.widgets.palette import Palette
 
 _THEMES: dict[Mode, str] = {"system": "Follow the System", "light": "Light", "dark": "Dark"}
+_AREAS = (("explorer", "Explorer", "Ctrl+B"), ("side", "Chat", "Ctrl+Alt+B"), ("bottom", "Bottom Panel", "Ctrl+J"))
 
 
 class Menus:
@@ -76,11 +77,12 @@ class Menus:
                 recent.addAction("No other project yet").setEnabled(False)
 
         recent.aboutToShow.connect(list_recent)
-        add = self._adder("File", "save", lambda: editors.current is not None)
+        add = self._adder("File", "save", self._has_tab)
         add("file.save", "Save", lambda: workspace.save(editors.shown_buffers), "Ctrl+S")
         add("file.save_all", "Save All", workspace.save_all, "Ctrl+Shift+S")
-        add("file.close", "Close Tab", lambda: editors.close_files([self._page().buffer.path]), "Ctrl+W")
-        add("file.close_all", "Close All Tabs", lambda: editors.close_files(editors.paths), "Ctrl+Shift+W")
+        add = self._adder("File", "save", self._has_tab)
+        add("file.close", "Close Tab", editors.close_current, "Ctrl+W")
+        add("file.close_all", "Close All Tabs", editors.close_all, "Ctrl+Shift+W")
         add = self._adder("File", "quit")
         add("file.quit", "Quit", self._parent.close, "Ctrl+Q")
 
@@ -133,15 +135,21 @@ class Menus:
             )
         )
 
-        def add_toggle(id: str, title: str, panel: QWidget, keys: str) -> None:
-            def run() -> None:
-                panel.setVisible(panel.isHidden())
-
-            self._actions.add(Action(id, title, run, "View", keys, checked=lambda: not panel.isHidden(), group="frame"))
-
-        add_toggle("view.toggle_explorer", "Explorer", self._docks.explorer, "Ctrl+B")
-        add_toggle("view.toggle_side", "Chat", self._docks.side, "Ctrl+Alt+B")
-        add_toggle("view.toggle_bottom", "Bottom Panel", self._docks.bottom, "Ctrl+J")
+        docks = self._docks
+        frame_action = partial(Action, menu="View", group="frame")
+        for area, title, keys in _AREAS:
+            run = partial(docks.toggle, area)
+            is_shown = partial(docks.is_shown, area)
+            self._actions.add(frame_action(f"view.toggle_{area}", title, run, shortcut=keys, checked=is_shown))
+        self._actions.add(
+            frame_action(
+                "view.maximise",
+                "Maximise the Bottom Panel",
+                docks.toggle_maximised,
+                shortcut="Ctrl+Alt+J",
+                checked=lambda: docks.maximised,
+            )
+        )
         self._adder("View", "frame")("view.reset", "Reset the Layout", self._session.reset_layout)
 
     def _add_go(self) -> None:
@@ -157,6 +165,7 @@ class Menus:
         add("go.previous_panel", "Previous Panel", partial(self._step_panel, -1), "Shift+F6")
         add = self._adder("Go", "tabs", lambda: self._editors.current is not None)
         add("go.line", "Go to Line…", partial(self._palette.begin, ":"), "Ctrl+G")
+        add = self._adder("Go", "tabs", self._has_tab)
         add("go.next_tab", "Next Tab", partial(self._editors.step, 1), "Ctrl+PgDown | Ctrl+Tab")
         add("go.previous_tab", "Previous Tab", partial(self._editors.step, -1), "Ctrl+PgUp | Ctrl+Shift+Tab")
         add = self._adder("Go", "problems", lambda: bool(self._workspace.problems))
@@ -196,6 +205,9 @@ class Menus:
 
         return add
 
+    def _has_tab(self) -> bool:
+        return self._editors.bar.count() > 0
+
     def _shows_source(self) -> bool:
         return self._editors.current is not None and not self._editors.visual
 
@@ -204,7 +216,7 @@ class Menus:
         return self._editors.current
 
     def _step_panel(self, direction: int) -> None:
-        shown = self._editors.designer if self._editors.visual else self._editors.current
+        shown = self._editors.designer if self._editors.visual else self._editors.current or self._editors.current_work
         self._docks.move_focus(shown or self._editors, direction)
 
 

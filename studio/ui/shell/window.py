@@ -242,6 +242,7 @@ class MainWindow(QMainWindow):
             self._add_workbench,
             self._start_running,
             self._add_designer,
+            self._add_playground,
             self._add_search,
         )
         for step in steps:
@@ -259,12 +260,13 @@ class MainWindow(QMainWindow):
         from studio.ui.client.runs import Runs
         from studio.ui.trace.commands import show_span
         from studio.ui.trace.panel import TracePanel
+        from studio.ui.trace.tab import TraceTab
 
         self.runs = Runs(self.workspace.root, self)
         self.shutdown_hooks.append(self.runs.close)
         self.trace = TracePanel(self.runs)
         self.show_span = partial(show_span, self.actions, self.docks, self.trace)
-        self.docks.add_bottom("trace", "Trace", self.trace, self.trace.bar)
+        self.trace_tab = TraceTab(self.trace, self.docks, self.editors)
         self.trace.inspector.source_wanted.connect(self.navigator.open_location)
 
     def _add_chat(self) -> None:
@@ -303,7 +305,7 @@ class MainWindow(QMainWindow):
         from studio.ui.debug.commands import DebugCommands
         from studio.ui.trace.commands import add_trace_actions
 
-        add_trace_actions(self.workspace, self.actions, self.docks, self.trace)
+        add_trace_actions(self.workspace, self.actions, self.docks, self.trace, self.trace_tab)
         self.debugging = DebugCommands(
             self,
             workspace=self.workspace,
@@ -361,6 +363,7 @@ class MainWindow(QMainWindow):
     def _add_designer(self) -> None:
         from studio.ui.canvas.commands import TeamCommands
         from studio.ui.canvas.designer import Designer
+        from studio.ui.canvas.turn_path import TurnBanner
         from studio.ui.debug.marks import mark_canvas
         from studio.ui.form.model import FormServices
 
@@ -370,6 +373,19 @@ class MainWindow(QMainWindow):
         TeamCommands(self.designer.canvas, self.workspace, services, self.editors, self.docks, self.top_bar.search)
         self.designer.add_zoom_buttons()
         mark_canvas(self.designer.canvas, self.debugging.breakpoints)
+        self.turn_banner = TurnBanner(
+            self.designer.canvas, self.workspace, self.actions, self.editors, self.runs, self.trace, self.show_span
+        )
+        self.designer.add_banner(self.turn_banner)
+
+    def _add_playground(self) -> None:
+        from studio.ui.playground.page import PlaygroundServices
+        from studio.ui.playground.panel import Playground
+
+        services = PlaygroundServices(
+            self.workspace, self.actions, self.runs, self._preflight, self.navigator, self.debugging.go_on_from
+        )
+        self.playground = Playground(services, self.trace)
 
     def _add_search(self) -> None:
         self.search: SearchPanel = SearchPanel(self.workspace, self.actions, self.docks, self.editors, self.navigator)
@@ -396,6 +412,8 @@ class MainWindow(QMainWindow):
         self.docks.bottom.set_title(panel, f"{title} {count:,}" if count else title)
 
     def _follow_tab(self) -> None:
+        self.docks.set_maximised(False)
+        self.docks.lend_room(self.editors.current_work is not None)
         path = self.editors.shown_path
         if path:
             self.explorer.reveal(path)
@@ -446,6 +464,9 @@ async def _import_panels() -> None:
 
     await _yield_to_ui()
     import studio.ui.form.panel
+
+    await _yield_to_ui()
+    import studio.ui.playground.panel
 
     await _yield_to_ui()
     import studio.ui.canvas.designer  # noqa: F401

@@ -10,6 +10,7 @@ from studio.ui.services.actions import Action, Actions
 from studio.ui.services.docks import Docks
 from studio.ui.trace.inspector import copy_as_json
 from studio.ui.trace.panel import TracePanel
+from studio.ui.trace.tab import TraceTab
 from studio.ui.widgets import Button, show_message
 
 _MENU = "View/Trace"
@@ -22,7 +23,7 @@ def show_span(actions: Actions, docks: Docks, trace: TracePanel, span_id: str) -
     trace.setFocus()
 
 
-def add_trace_actions(workspace: Workspace, actions: Actions, docks: Docks, trace: TracePanel) -> None:
+def add_trace_actions(workspace: Workspace, actions: Actions, docks: Docks, trace: TracePanel, tab: TraceTab) -> None:
     """Add the View > Trace menu, which the Trace's options button also opens."""
     table = trace.table
     bar = trace.bar
@@ -68,6 +69,18 @@ def add_trace_actions(workspace: Workspace, actions: Actions, docks: Docks, trac
         return agent.system_prompt if agent else ""
 
     menu = actions.menu(_MENU)
+    actions.add(
+        Action(
+            "trace.tab",
+            lambda: "Move the Trace Back to the Panel" if tab.is_current else "Open the Trace as a Tab",
+            tab.toggle,
+            _MENU,
+            "Ctrl+Shift+O",
+            icon="fit",
+            group="panels",
+        )
+    )
+    menu.addSeparator()
     add("filter", "Filter Steps", find, "Alt+T")
     add("errors", "Errors Only", bar.toggle_errors, checked=lambda: bar.errors_only)
     add("next_error", "Next Error in the Trace", partial(to_error, False), "F4")
@@ -89,6 +102,7 @@ def add_trace_actions(workspace: Workspace, actions: Actions, docks: Docks, trac
     options = Button("Trace Options", "icon", icon="options")
     options.setMenu(menu)
     bar.add_button(options)
+    bar.add_button(actions.button("trace.tab", "icon"))
     menu.aboutToShow.connect(actions.refresh)
     trace.menu_opening.connect(offer)
     trace.selection_changed.connect(actions.refresh)

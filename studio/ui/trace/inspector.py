@@ -2,19 +2,17 @@
 
 from collections.abc import Callable
 from functools import partial
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 from PySide6.QtCore import QTimer, Signal
 from PySide6.QtGui import QGuiApplication
 from PySide6.QtWidgets import QLayout, QScrollArea, QWidget
 
-from studio.agents.prompt import split_prompt
 from studio.core.chat_format import message_from_json, request_json
-from studio.core.messages import Message
 from studio.core.records import OPEN, Span
 from studio.core.step_path import is_beside
-from studio.core.steps import AgentRun, FlowStep, LateResult, ModelCall, Step
+from studio.core.steps import AgentRun, FlowStep, LateResult, ModelCall, Step, expect
 from studio.core.trace_format import DetailJson, detail_json, input_json, output_json
 from studio.core.usage import NO_USAGE, Usage, format_cost, format_duration
 from studio.errors import StudioError
@@ -23,13 +21,25 @@ from studio.traces.export.masked_journal import MaskedJournal
 from studio.traces.outline import marks_of, step_json
 from studio.ui.client.secret_inputs import masked
 from studio.ui.client.turns import TurnState
-from studio.ui.widgets import STRETCH, Button, Chip, ElidedLabel, EmptyState, IconLabel, Label, column, row, scrolling
+from studio.ui.trace.reading import RequestReader
+from studio.ui.trace.request_view import RequestView, readable
+from studio.ui.widgets import (
+    STRETCH,
+    Button,
+    Chip,
+    ElidedLabel,
+    EmptyState,
+    IconLabel,
+    Label,
+    column,
+    row,
+    scrolling,
+    show_message,
+)
 from studio.ui.widgets.styles import STATUS, elapsed, is_repeat, joined, titles_of
 from studio.ui.widgets.values import ValueBox, WholeText, whole_text
-from studio.util.wording import counted
 
 _COPIED_MS = 1500
-_SHOWN_MESSAGES = 6
 _DECISION_TONES = {"allowed": "fine", "approved": "fine"}
 _NOTABLE_WAIT = 0.5  # seconds
 
@@ -42,36 +52,39 @@ class Inspector(QScrollArea):
     copied = Signal()
     copy_wanted = Signal()
 
-    def __init__(self) -> None:
+    def __init__(self, root: Path) -> None:
         super().__init__()
+        self.root = root
         self.setAccessibleName("Step details")
         self.setMinimumWidth(260)
         self._shown: object = ()
-        self._span_id = ""
+        self._subject: object = None  # the scroll position is kept while this is the same
         self.prompt_of: Callable[[str | None], str] = lambda agent_id: ""  # the author's, as it is today
         self.show_step(None, None)
 
-    def show_step(self, state: TurnState | None, span: Span | None) -> None:
-        """Show a step.
+    def show_step(self, state: TurnState | None, span: Span | None, *, request: bool = False) -> None:
+        """Show a step or, with `request`, what a model call was sent.
 
         Nothing is redrawn while it is as it was, so that a live run leaves the reader's selection alone.
         """
         if state is None or span is None:
             if self._shown is not None:
                 self._shown = None
-                self._span_id = ""
+                self._subject = None
                 scrolling(self, EmptyState("No step is selected", "Select one to see its input and output."))
             return
         # A step that has ended can still gain a hook after it, and the usage of a background task below it.
         later = None
         if span.status not in OPEN:
             later = (state.tree.usage(span), [hook.status for hook in _hooks_of(state, span)])
-        shown = (span.id, span.status, span.ended, span.edited, span.summary, later)
+        shown: object = (span.id, span.status, span.ended, span.edited, span.summary, later)
+        if request:
+            shown = (span.id, span.ended)  # its parameters are stored when it ends
         if shown != self._shown:
-            position = self.verticalScrollBar().value() if span.id == self._span_id else 0
+            position = self.verticalScrollBar().value() if (span.id, request) == self._subject else 0
             self._shown = shown
-            self._span_id = span.id
-            scrolling(self, _Page(self, state, span))
+            self._subject = (span.id, request)
+            scrolling(self, _RequestPage(self, state, span) if request else _Page(self, state, span))
             self.verticalScrollBar().setValue(position)
 
 
@@ -83,6 +96,30 @@ def copy_as_json(state: TurnState, span: Span) -> None:
         raise StudioError("That step's details are not in the history.")
     history = History(journal, state.turn.chat_id)
     QGuiApplication.clipboard().setText(whole_text(step_json(step, history, state.tree.usage(span))))
+
+
+class _RequestPage(QWidget):
+    def __init__(self, inspector: Inspector, state: TurnState, span: Span) -> None:
+        super().__init__()
+        self._state = state
+        self._span = span
+        view = RequestView(
+            lambda parent: RequestReader(parent, inspector.root, state, span),
+            inspector.prompt_of(state.agent_id_of(span)),
+            Button("Exact JSON", "link", on_click=self._show_exact),
+        )
+        view.scroll_wanted.connect(lambda entry: inspector.verticalScrollBar().setValue(view.y() + entry.y()))
+        self.setLayout(column(view, STRETCH, margins=(14, 6, 14, 12)))
+
+    def _show_exact(self) -> None:
+        journal = self._state.journal
+        try:
+            request = sent_request(journal, expect(journal.step(self._span.id), ModelCall))
+        except StudioError as error:
+            show_message(self.window(), "The request cannot be read", str(error))
+        else:
+            exact = request.params | request_json(request.messages, request.tools)
+            WholeText(self, "Request", whole_text(exact)).open()
 
 
 class _Page(QWidget):
@@ -119,6 +156,7 @@ class _Page(QWidget):
         detail = detail_json(step)
         self._add_overview(step)
         self._add_section("Error", detail.cause or detail.error, tone="error")
+        self._add_section("Traceback", detail.traceback)
         if isinstance(step, ModelCall):
             self._add_model_call(step)
         else:
@@ -139,7 +177,6 @@ class _Page(QWidget):
         for hook in hooks:
             self._add_hook(hook)
         self._add_section("Printed", detail.printed)
-        self._add_section("Traceback", detail.traceback)
 
     def _add_late_result(self, late: LateResult) -> None:
         title = f"after {format_duration(late.ended - self._span.started)}, too late for the run"
@@ -230,30 +267,6 @@ class _Page(QWidget):
         if step.output:
             self._add_section("Reply", readable(step.output))
         self._add_section("Arguments that did not parse", step.unparsed or None, tone="error")
-        request = sent_request(self._state.journal, step)
-        exact = request.params | request_json(request.messages, request.tools)
-        whole = Button("Exact JSON", "link", on_click=lambda: WholeText(self, "Request", whole_text(exact)).open())
-        self._add_heading("Request", whole)
-        earlier = len(request.messages) - _SHOWN_MESSAGES
-        for number, message in enumerate(request.messages):
-            if number == 0 and message.role == "system":
-                self._add_system_prompt(message.text)
-            elif number == 0 or number > earlier:
-                self._add_role(message.role, message.origin != "user")
-                self._add(ValueBox(f"{message.role.capitalize()} message", readable(message)))
-            elif number == 1:
-                self._add(Label(f"{counted(earlier, 'more message')} in the exact JSON", "muted"))
-        self._add_section("Tools offered", ", ".join(tool.name for tool in request.tools) or None)
-        self._add_section("Parameters", request.params or None)
-
-    def _add_system_prompt(self, system: str) -> None:
-        for title, text in split_prompt(system, self._inspector.prompt_of(self._state.agent_id_of(self._span))):
-            self._add_role("system", title is not None)
-            self._add(ValueBox(title or "System message", text))
-
-    def _add_role(self, role: str, by_runtime: bool) -> None:
-        mark = [Chip("added by the runtime", tone="accent")] if by_runtime else []
-        self._add(row(Label(role, "small"), *mark, STRETCH, spacing=6))
 
     def _add_hook(self, hook: Span) -> None:
         step = self._state.journal.step(hook.id)
@@ -297,12 +310,3 @@ def _spent(usage: Usage) -> str:
 
 def _source_note(source: str | None) -> str:
     return "set by the caller" if source == "caller" else source or "an input"
-
-
-def readable(message: Message) -> Any:
-    """Give a message the form in which it is shown: its text, its tool calls with parsed arguments, or both."""
-    content = message.text
-    calls = [{call.name: call.parsed_arguments()} for call in message.tool_calls]
-    if content and calls:
-        return {"text": content, "calls": calls}
-    return calls or content

@@ -12,13 +12,17 @@ from studio.traces.tree import Forest, SpanTree
 from studio.ui.client.runs import Runs
 from studio.ui.client.turns import TurnState
 from studio.ui.trace.bar import TraceBar
-from studio.ui.trace.inspector import Inspector
+from studio.ui.trace.details import Details
 from studio.ui.trace.summary import SummaryTable
 from studio.ui.trace.table import TraceTable
 from studio.ui.trace.timeline import Timeline
-from studio.ui.widgets import EmptyState, column, plain_title, popup_menu
+from studio.ui.widgets import EmptyState, plain_title, popup_menu
 
 REPAINT_MS = 100
+# How the width is shared between the table and what stands beside it. Qt scales these to fit.
+_LOW_SHARES = [6200, 3800]
+_ROOMY_SHARES = [4200, 5800]
+_THREE_SHARES = [2700, 4500, 2800]
 _RECOMPUTE_SPACING = 10  # work that reads every span of a live turn takes at most one part in so many of the time
 
 
@@ -26,6 +30,7 @@ class TracePanel(QStackedWidget):
     """The table of steps, or their summary, beside the inspector."""
 
     selection_changed = Signal()  # another step is selected, or it or its turn stands differently
+    room_wanted = Signal()  # the user wants the Trace in a tab
     menu_opening = Signal(QMenu)  # a step's context menu, for others to add to
 
     def __init__(self, runs: Runs) -> None:
@@ -35,11 +40,9 @@ class TracePanel(QStackedWidget):
         self.all_turns = False
         self.table = TraceTable()
         self.summary = SummaryTable()
-        self.inspector = Inspector()
+        self.details = Details(runs.root)
+        self.inspector = self.details.inspector
         self.bar = TraceBar(lambda: self.table.rows.tree)
-        self.details = QWidget()
-        self.details_column = column(self.inspector)
-        self.details.setLayout(self.details_column)
         self._runs = runs
         self._announced: object = None
         self._stale = False
@@ -53,14 +56,19 @@ class TracePanel(QStackedWidget):
         self.split = QSplitter(childrenCollapsible=False, handleWidth=1)
         self.split.addWidget(self._views)
         self.split.addWidget(self.details)
-        self.split.setStretchFactor(0, 1)
-        self.split.setSizes([600, 370])
+        self._is_roomy = False
+        self._user_sizes: dict[tuple[bool, ...], list[int]] = {}  # by arrangement
+        self._arranged: tuple[bool, ...] = ()
+        self.split.splitterMoved.connect(self._remember_sizes)
+        self.arrange()
         self.addWidget(self._empty)
         self.addWidget(self.split)
         self.setFocusProxy(self.table)
         self._repaint = QTimer(self, interval=REPAINT_MS, singleShot=True)
         self._repaint.timeout.connect(self._refresh)
         self.table.chosen.connect(self._inspect)
+        self.table.opened.connect(self.room_wanted)
+        self.details.room_wanted.connect(self._ask_for_room)
         self.table.setContextMenuPolicy(Qt.ContextMenuPolicy.CustomContextMenu)
         self.table.customContextMenuRequested.connect(self._show_menu)
         self.summary.steps_wanted.connect(self._show_steps)
@@ -73,6 +81,39 @@ class TracePanel(QStackedWidget):
     @property
     def summarising(self) -> bool:
         return self._views.currentWidget() is self.summary
+
+    def add_column(self, widget: QWidget) -> None:
+        """Add a column at the right end. Call `arrange` when it is shown or hidden."""
+        self.split.addWidget(widget)
+
+    def set_roomy(self, is_roomy: bool) -> None:
+        """Say whether the panel has most of the window, where the details get half of the width."""
+        self._is_roomy = is_roomy
+        if not is_roomy:
+            self.details.leave_playground()
+        self.arrange()
+
+    def arrange(self) -> None:
+        """Share the width among the columns that are shown, as the user last did or else by their need."""
+        columns = [self.split.widget(index) for index in range(self.split.count())]
+        shown = [column is None or not column.isHidden() for column in columns]
+        arrangement = (self._is_roomy, *shown)
+        if arrangement == self._arranged:
+            return
+        self._arranged = arrangement
+        if sum(shown) == len(_THREE_SHARES):
+            shares = _THREE_SHARES
+        else:
+            table, other = _ROOMY_SHARES if self._is_roomy else _LOW_SHARES
+            shares = [table, other, other]
+        self.split.setSizes(self._user_sizes.get(arrangement, shares[: len(columns)]))
+
+    def _remember_sizes(self) -> None:
+        self._user_sizes[self._arranged] = self.split.sizes()
+
+    def _ask_for_room(self) -> None:
+        if not self._is_roomy:
+            self.room_wanted.emit()
 
     def show_turn(self, state: TurnState | None) -> None:
         if state is self.state:
@@ -224,7 +265,7 @@ class TracePanel(QStackedWidget):
     def _inspect(self, span: Span | None) -> None:
         if span and self.state and self.state.root:  # a turn that is just starting keeps the lead
             self.state = self.states[span.trace_id]
-        self.inspector.show_step(self.states[span.trace_id] if span else None, span)
+        self.details.show_step(self.states[span.trace_id] if span else None, span)
         now = (span and (span.id, span.status), self.state and (self.state.id, self.state.turn.status))
         if now != self._announced:
             self._announced = now

@@ -13,6 +13,7 @@ from studio.ui.theme import ICON_SIZE, theme
 from studio.ui.trace.painting import GUTTER, INDENT, StepPainter
 from studio.ui.trace.rows import COST, STEP, TIME, TIMELINE, TITLES, TOKENS, TraceRows
 from studio.ui.trace.timeline import Timeline, Zoom
+from studio.ui.widgets import ENTER
 from studio.ui.widgets.rows import Index, plain_table
 
 _NOTCH = 120  # of a mouse wheel
@@ -23,6 +24,7 @@ class TraceTable(QTableView):
     """Shows `TraceRows`, and handles selection, folding and the timeline's zoom."""
 
     chosen = Signal(object)  # the current `Span`
+    opened = Signal()  # Enter, or a double click on a step
     gutter_clicked = Signal(object)  # a `Span`
 
     def __init__(self) -> None:
@@ -107,6 +109,8 @@ class TraceTable(QTableView):
             self.reveal(next(iter(rows.below(span)), span))
         elif key in (Qt.Key.Key_Left, Qt.Key.Key_Minus, Qt.Key.Key_Right, Qt.Key.Key_Plus):
             self.rows.set_folded(span, key in (Qt.Key.Key_Left, Qt.Key.Key_Minus))
+        elif key in ENTER:
+            self.opened.emit()
         elif key == Qt.Key.Key_Asterisk:
             self.replace(rows.tree, {id for id in self.rows.folded if not is_within(id, span.id)})
         else:
@@ -115,21 +119,20 @@ class TraceTable(QTableView):
     def mousePressEvent(self, event: QMouseEvent) -> None:
         super().mousePressEvent(event)
         span = self.current
-        x = event.position().x()
         if span is None or event.button() != Qt.MouseButton.LeftButton:
             return
         if self._gutter_row(event) >= 0:
             self.gutter_clicked.emit(span)
-        elif 0 <= x - GUTTER - self.rows.depth(span) * INDENT <= ICON_SIZE:
+        elif self._is_on_arrow(event):
             self._toggle_at(event)
 
     def mouseDoubleClickEvent(self, event: QMouseEvent) -> None:
-        if self._gutter_row(event) >= 0:
+        if self._gutter_row(event) >= 0 or self._is_on_arrow(event):
             self.mousePressEvent(event)
         elif self.columnAt(int(event.position().x())) == TIMELINE:
             self.zoom_to(self.current)
         else:
-            self._toggle_at(event)
+            self.opened.emit()
 
     def mouseMoveEvent(self, event: QMouseEvent) -> None:
         super().mouseMoveEvent(event)
@@ -160,6 +163,10 @@ class TraceTable(QTableView):
 
     def _gutter_row(self, event: QMouseEvent) -> int:
         return self.rowAt(int(event.position().y())) if event.position().x() < GUTTER else -1
+
+    def _is_on_arrow(self, event: QMouseEvent) -> bool:
+        span = self.current
+        return span is not None and 0 <= event.position().x() - GUTTER - self.rows.depth(span) * INDENT <= ICON_SIZE
 
     def _point_at(self, row: int) -> None:
         if row != self.pointed_row:

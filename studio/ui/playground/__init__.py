@@ -1,0 +1,1 @@
+"""Trying a model call again with edits."""

@@ -1,0 +1,87 @@
+"""The Trace's two places: the bottom panel, and a tab in the centre."""
+
+from PySide6.QtWidgets import QWidget
+
+from studio.ui.editor.tabs import EditorTabs, WorkTab
+from studio.ui.services.docks import Docks
+from studio.ui.trace.panel import TracePanel
+from studio.ui.widgets import Button, EmptyState, column, row
+from studio.util.wording import one_line
+
+_TITLE_CHARS = 40
+
+
+class TraceTab(WorkTab):
+    """Holds the Trace while its tab is the current one. At all other times the Trace is in the bottom panel."""
+
+    def __init__(self, trace: TracePanel, docks: Docks, editors: EditorTabs) -> None:
+        super().__init__("trace")
+        self.setParent(editors)
+        self.hide()
+        self._trace = trace
+        self._docks = docks
+        self._editors = editors
+        self._page = column()
+        self.setLayout(self._page)
+        self.setFocusProxy(trace)
+        self._moved = EmptyState("The trace is in the tab above", "", Button("Move It Back", on_click=self.toggle))
+        self._bottom_page = column(trace, self._moved)
+        self._bottom_corner = row(trace.bar)
+        self._moved.hide()
+        page = QWidget()
+        page.setLayout(self._bottom_page)
+        page.setFocusProxy(trace)
+        corner = QWidget()
+        corner.setLayout(self._bottom_corner)
+        docks.add_bottom("trace", "Trace", page, corner)
+        editors.switched.connect(self._place_trace)
+        docks.maximised_changed.connect(self._follow_room)
+        docks.bottom.tab_double_clicked.connect(self._follow_double_click)
+        trace.room_wanted.connect(self.open)
+        trace.selection_changed.connect(lambda: editors.set_work_title(self, self._title()))
+
+    @property
+    def is_current(self) -> bool:
+        return self._editors.current_work is self
+
+    def open(self) -> None:
+        if not self.is_current:
+            self._editors.open_work(self, self._title())
+            self._trace.setFocus()
+
+    def toggle(self) -> None:
+        """Open the tab or, if it is the current one, close it and show the Trace in the bottom panel."""
+        if self.is_current:
+            self._editors.close_work(self)
+            self._docks.show("trace")
+            self._trace.setFocus()
+        else:
+            self.open()
+
+    def _title(self) -> str:
+        state = self._trace.state
+        return f"Trace: {one_line(state.turn.message, _TITLE_CHARS)}" if state else "Trace"
+
+    def _follow_double_click(self, panel: str) -> None:
+        if panel == "trace":
+            self.open()
+
+    def _place_trace(self) -> None:
+        trace = self._trace
+        if self.is_current == self.isAncestorOf(trace):
+            return
+        if self.is_current:
+            self._page.addWidget(trace)
+            self.corner.addWidget(trace.bar)
+            self._docks.shown_elsewhere.add("trace")
+        else:
+            self._bottom_page.addWidget(trace)
+            self._bottom_corner.addWidget(trace.bar)
+            self._docks.shown_elsewhere.discard("trace")
+        self._moved.setVisible(self.is_current)
+        trace.show()
+        trace.bar.show()
+        self._follow_room()
+
+    def _follow_room(self) -> None:
+        self._trace.set_roomy(self.is_current or self._docks.maximised)
