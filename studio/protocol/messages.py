@@ -5,7 +5,7 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from studio.core.events import Event
-from studio.core.records import Answer
+from studio.core.records import Answer, Rating
 from studio.project.definitions import McpInterface, Thinking
 from studio.protocol.eval_results import CaseResult
 from studio.traces.debugging import Action, Breakpoint, Edit
@@ -41,6 +41,14 @@ class CancelTask(_Message):
     """Cancel a background task."""
 
     task_id: str
+
+
+class Rate(_Message):
+    """Replace the rating and the note of a turn."""
+
+    trace_id: str
+    rating: Rating
+    note: str = ""
 
 
 class WarmUp(_Message):
@@ -232,7 +240,19 @@ Debugging = SetBreakpoints | Resume | PlanRerun | RerunFrom | Replay | TakeSampl
 Job = RunTests | PreviewCase | Build | Import | UpgradeHistory
 Workbench = DescribeTools | TryTool | CheckMcp | CheckApi | SignIn | SignOut | ListenForDebugger
 Command = (
-    Send | Job | Debugging | Workbench | Cancel | Stop | StartTasks | CancelTask | WarmUp | Probe | ListModels | Ping
+    Send
+    | Job
+    | Debugging
+    | Workbench
+    | Cancel
+    | Stop
+    | StartTasks
+    | CancelTask
+    | Rate
+    | WarmUp
+    | Probe
+    | ListModels
+    | Ping
 )
 
 

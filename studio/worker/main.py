@@ -186,6 +186,9 @@ class Worker:
                 runtime.tasks.start(partial(self._outbox.emit, None))
             case messages.CancelTask():
                 await runtime.tasks.cancel(command.task_id)
+            case messages.Rate(trace_id, rating, note):
+                runtime.services.secrets.refresh()
+                await runtime.store.rate_turn(trace_id, rating, note, runtime.services.secrets.mask_json)
             case messages.WarmUp():
                 await asyncio.to_thread(warm_up, runtime.team())
                 await asyncio.to_thread(_finish_deletions, self._root)

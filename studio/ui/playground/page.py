@@ -203,8 +203,10 @@ class CallPlayground(QWidget):
 
     def _follow_project(self) -> None:
         if self.isVisible() and self._workspace.project is not self._seen_project:
-            self.note.hide()
+            could_apply = self.can_apply
             self._find_passages()
+            if self.can_apply != could_apply:  # as after an undo
+                self.note.hide()
             self._refresh()
 
     def _find_passages(self) -> None:

@@ -12,6 +12,7 @@ from studio.analysis.edits.refactor.rename import rename_agent
 from studio.analysis.edits.refactor.rename_flows import rename_flow
 from studio.traces.debugging import Breakpoint
 from studio.ui.debug.breakpoints import Breakpoints
+from studio.ui.trace.details import REQUEST
 from studio.ui.trace.rows import TIME
 from studio.util import user_state
 from tests.support.provider import Provider, call
@@ -240,7 +241,7 @@ def test_playing_the_model_asks_no_provider(window, provider):
     arguments = field(pane, "Arguments of task")
     assert QApplication.focusWidget() is arguments
     type_text(window, "one")
-    assert json.loads(arguments.toPlainText()) == {"task_id": "one", "agent": "left", "goal": ""}
+    assert json.loads(arguments.toPlainText()) == {"agent": "one", "goal": ""}
     arguments.setPlainText('{"task_id": "one", "agent": "left", "goal": Count}')
     press(window, "Ctrl+Return")
     assert "The arguments of task must be" in pane.error.text()
@@ -395,8 +396,9 @@ def test_the_inspector_marks_the_runtime_s_sections_and_copies_the_exact_request
     assert "With sub-agents: " in visible_text(inspector)
     click_step(window, "lead", "model")
     wait_until(inspector.widget().isVisible)
-    assert visible_text(inspector).count("added by the runtime") == 1
     click(inspector.widget(), "Copy as JSON")
+    window.trace.details.tabs.setCurrentIndex(REQUEST)
+    assert visible_text(inspector).count("added by the runtime") == 1
     copied = json.loads(QGuiApplication.clipboard().text())["input"]
     assert copied["messages"] == provider.requests[0].messages
     assert copied["tools"] == provider.requests[0].body["tools"]
