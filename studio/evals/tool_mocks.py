@@ -3,6 +3,7 @@
 from collections.abc import Awaitable, Callable, Iterable, Iterator
 from copy import deepcopy
 from fnmatch import fnmatchcase
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -34,6 +35,8 @@ from studio.util.wording import one_line
 Definition = dict[str, Any]
 # Gives a model call its result, as `StepInterceptor.perform` does: by awaiting the work, or from elsewhere.
 ModelInterceptor = Callable[[ModelCall, Work], Awaitable[None]]
+# The same for any step, with its run. Its work is all that the test would do, so mocks still stand in for tools.
+StepWrapper = Callable[[Step, Run, Work], Awaitable[None]]
 
 
 class _RecordedCall(Struct, frozen=True, eq=False):
@@ -53,6 +56,7 @@ class ToolMocks(Observer):
         root: Path,
         run_of: Callable[[Step], Run],
         on_model_call: ModelInterceptor | None = None,
+        on_step: StepWrapper | None = None,
     ) -> None:
         self.unmatched: Finding | None = None
         self.ran: set[str] = set()  # the span ids of the steps whose work was done
@@ -60,6 +64,7 @@ class ToolMocks(Observer):
         self._mocks = list(case.mocks)
         self._run_of = run_of
         self._on_model_call = on_model_call
+        self._on_step = on_step
         self._read_only: dict[str, set[str]] = {}  # the names of such tools, by the span id of the run
         self._databases = DatabaseChoices(root)
         calls = list(_calls_with_effects(recording))
@@ -75,7 +80,12 @@ class ToolMocks(Observer):
         if self._recorded:
             self._renamed.note_offered(await tools_of(run, toolset))
 
-    async def perform(self, step: Step, work: Work) -> None:
+    def perform(self, step: Step, work: Work) -> Awaitable[None]:
+        if self._on_step:
+            return self._on_step(step, self._run_of(step), partial(self._perform, step, work))
+        return self._perform(step, work)
+
+    async def _perform(self, step: Step, work: Work) -> None:
         work = noting_runs(work, step.span.id, self.ran)
         if isinstance(step, ModelCall) and self._on_model_call:
             await self._on_model_call(step, work)
