@@ -1,6 +1,7 @@
 """Tool calls, put together from streamed pieces whose indexes and ids cannot be trusted."""
 
-from itertools import count
+from itertools import chain, count
+from operator import attrgetter
 from typing import Any
 
 import msgspec
@@ -92,10 +93,8 @@ class CallAssembler:
         """Give the calls as the history takes them and, by index, the arguments that were not a JSON object."""
         if not self._calls:
             return [], {}
-        taken = set()
-        for message in self._request.messages:
-            for earlier in message.tool_calls:
-                taken.add(earlier.id)
+        earlier_calls = chain.from_iterable(map(attrgetter("tool_calls"), self._request.messages))
+        taken = set(map(attrgetter("id"), earlier_calls))
         numbers = count(len(taken) + 1)
         finished = []
         unparsed = {}

@@ -5,6 +5,8 @@ turns, and no user message right after a tool's result. A failed turn or a backg
 """
 
 from collections.abc import Sequence
+from itertools import pairwise
+from operator import attrgetter
 
 from msgspec.structs import replace
 
@@ -12,10 +14,26 @@ from studio.core.messages import Message, Part, TextPart
 
 _NO_ANSWER_YET = "(No answer yet.)"
 _NO_MESSAGE = "(The chat begins.)"
+# The roles that every server lets follow each other. None is the start.
+_IN_TURN = frozenset(
+    [
+        (None, "system"),
+        (None, "user"),
+        ("system", "user"),
+        ("user", "assistant"),
+        ("assistant", "user"),
+        ("assistant", "tool"),
+        ("tool", "tool"),
+        ("tool", "assistant"),
+    ]
+)
+_role_of = attrgetter("role")
 
 
-def in_turns(messages: Sequence[Message], user_may_follow_results: bool) -> list[Message]:
+def in_turns(messages: Sequence[Message], user_may_follow_results: bool) -> Sequence[Message]:
     """Join neighbouring messages of one role, and fill in a turn that is missing. The others stay the same objects."""
+    if _IN_TURN.issuperset(pairwise([None, *map(_role_of, messages)])):  # as a rule, and quick to see
+        return messages
     ordered: list[Message] = []
     previous = None
     for message in messages:
