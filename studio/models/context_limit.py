@@ -2,7 +2,8 @@
 
 import re
 
-_IS_TOO_LONG = re.compile(
+# These are compiled at their first use, which takes several milliseconds.
+_IS_TOO_LONG = (
     r"context_length_exceeded|exceed_context_size|request_too_large"
     r"|maximum context (?:length|limit)|maximum (?:prompt|input|model) length"
     r"|exceeds? (?:the |this |your )?(?:model's |available )?(?:context|token limit)"
@@ -10,23 +11,21 @@ _IS_TOO_LONG = re.compile(
     r"|(?:prompt|input) (?:is )?too long|too many input tokens|input tokens exceed"
     r"|(?:longer|greater) than the (?:model's )?context length|context (?:length of only|overflows)"
     r"|exceeds the maximum number of tokens allowed|reduce the length of the messages"
-    r"|`inputs` tokens \+ `max_new_tokens`",
-    re.IGNORECASE,
+    r"|`inputs` tokens \+ `max_new_tokens`"
 )
-_WINDOW = re.compile(
+_WINDOW = (
     r"(?:maximum (?:context|prompt|input|model) length (?:is|of)|context size \(|context length (?:\(|of only)"
     r"|tokens allowed \(?|(?:configured|model token) limit(?: of|:)|limit is|n_ctx\W+"
     r"|(?:\d|tokens) >|must be <=)\s*(\d[\d,]*)"
-    r"|(\d+) maximum context length",
-    re.IGNORECASE,
+    r"|(\d+) maximum context length"
 )
 
 
 def says_context_is_full(error_text: str) -> bool:
-    return _IS_TOO_LONG.search(error_text) is not None
+    return re.search(_IS_TOO_LONG, error_text, re.IGNORECASE) is not None
 
 
 def window_in(error_text: str) -> int | None:
     """Give the size of the context window in tokens, if the provider's error names it."""
-    match = _WINDOW.search(error_text)
+    match = re.search(_WINDOW, error_text, re.IGNORECASE)
     return int((match[1] or match[2]).replace(",", "")) if match else None
