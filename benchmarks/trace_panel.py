@@ -14,35 +14,83 @@ from PySide6.QtWidgets import QApplication
 
 from benchmarks.history import timed
 from benchmarks.windows import in_window
+from studio.core.records import Turn
 from studio.store.opening import journal_of
 from studio.traces.search import SpanFilter
 from studio.ui.shell.window import MainWindow
+from studio.ui.trace.details import REQUEST
 from studio.ui.widgets.markdown import MarkdownView
 from tests.support.provider import Provider, call
 from tests.support.synthetic import write_large_trace
-from tests.ui.helpers.chat import trusted_project
+from tests.ui.helpers.chat import trusted_project, visible_text
 
 TEAM = """
-=== AI/Agents/lead/agent.yaml
+=== AI/Agents/main/agent.yaml
 system_prompt: Lead.
 settings: {max_concurrency: 100, max_sub_agents: 100}
-=== AI/Agents/lead/Subagents/helper.yaml
+=== AI/Agents/main/Subagents/helper.yaml
 description: Helps
 system_prompt: Help.
 """
 PARAGRAPHS = "## Part\n\nSome **words** and `code`, " + "and more words " * 20 + "\n\n- one\n- two\n\n"
 
 
-def large_trace(window: MainWindow) -> None:
-    print("A stored trace of 100,000 spans")
-    with closing(journal_of(window.workspace.root)) as journal:
-        trace_id = write_large_trace(journal, 100_000).id
+async def stalls(label: str, start: Callable[[], object], is_done: Callable[[], object] = lambda: True) -> None:
+    """Print the most CPU time that the window spends between two turns of its event loop, until the work is done."""
+    began = time.monotonic()
+    before = time.thread_time()
+    start()
+    longest = 0.0
+    turns_after = 0
+    while turns_after < 10:  # layout and painting come a little later
+        await asyncio.sleep(0.001)
+        now = time.thread_time()
+        longest = max(longest, now - before)
+        before = now
+        turns_after += bool(is_done())
+    print(f"  {label:28}{longest * 1000:8,.0f} ms, over {time.monotonic() - began:.2f} s", flush=True)
+
+
+async def room(window: MainWindow, turn: Turn) -> None:
+    print("The longest stall, on a stored trace of 100,000 spans")
+    trace, details, canvas = window.trace, window.trace.details, window.designer.canvas
+    trigger = window.actions.trigger
+    await stalls(
+        "open its chat", lambda: window.chat.open_chat(turn.chat_id), lambda: len(trace.table.rows.spans) > 1000
+    )
+    await stalls("maximise the panel", window.docks.toggle_maximised)
+    await stalls("restore it", window.docks.toggle_maximised)
+    await stalls("open the tab", lambda: trigger("trace.tab"))
+    await stalls("select a model call", lambda: window.show_span(f"{turn.id}.t1-500.run.m2"))
+    await stalls("a request of 98 messages", lambda: details.choose(REQUEST))
+    await stalls(
+        "one of 1,002",
+        lambda: window.show_span(f"{turn.id}.m2"),
+        lambda: "1,002" in visible_text(trace.inspector),
+    )
+    await stalls("its playground", lambda: trigger("playground.open"), lambda: window.playground.page.editor)
+    page = window.playground.page
+    await stalls("paste 1,000 lines", lambda: page.editor.prompt.setPlainText("A rule to keep in mind.\n" * 1000))
+    await stalls(
+        "type a letter",
+        lambda: page.editor.prompt.insertPlainText("a"),
+        lambda: not page.editor.prompt._marking.isActive(),
+    )
+    page.choices.add_model("default")
+    page.choices.set_count(20)
+    await stalls("20 samples", page.try_or_cancel, lambda: not page.is_sampling)
+    await stalls("close the tab", lambda: trigger("trace.tab"))
+    await stalls("show it on the canvas", lambda: trigger("trace.canvas"), lambda: canvas.highlights.visits)
+
+
+def large_trace(window: MainWindow, trace_id: str) -> None:
+    print("Single operations on that trace")
     trace, table = window.trace, window.trace.table
 
     def drawn(label: str, work: Callable[[], object]) -> None:
         timed(label, lambda: (work(), QApplication.sendPostedEvents(), table.viewport().repaint()))
 
-    drawn("show", lambda: window.show_span(trace_id))
+    window.show_span(trace_id)
     state, numbers = window.runs.state(trace_id), count(1)
     drawn("scroll", lambda: table.verticalScrollBar().setValue(50_000))
 
@@ -92,7 +140,10 @@ async def streaming(window: MainWindow) -> None:
 
 async def measure(window: MainWindow) -> None:
     await streaming(window)
-    large_trace(window)
+    with closing(journal_of(window.workspace.root)) as journal:
+        turn = write_large_trace(journal, 100_000)
+    await room(window, turn)
+    large_trace(window, turn.id)
     long_answer()
 
 

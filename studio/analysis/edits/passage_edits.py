@@ -3,6 +3,7 @@
 import ast
 import inspect
 import re
+from bisect import bisect_right
 from collections.abc import Sequence
 from itertools import accumulate, groupby
 
@@ -14,7 +15,7 @@ from studio.analysis.edits.values import edits_between, remove_value, set_value
 from studio.errors import StudioError
 from studio.project.loading.sources import YamlSource, front_matter
 from studio.project.snapshot import ProjectSnapshot
-from studio.util.diffs import common_prefix_length, diff_blocks
+from studio.util.diffs import diff_blocks
 from studio.util.positions import line_and_column, line_starts
 
 _Function = ast.FunctionDef | ast.AsyncFunctionDef
@@ -84,7 +85,10 @@ def _new_texts(passages: Sequence[Passage], original: str, text: str) -> list[st
         run = list(group)
         old_text = "".join(passage.text for passage in run)
         if is_anchor:
-            start = _nearest(text, old_text, position, moved.offset(old_position))
+            expected = moved.offset(old_position + len(old_text)) - len(old_text)
+            start = _nearest(text, old_text, position, expected)
+            if old_text.isspace() and start != expected:  # any other line break would do as well
+                raise StudioError("Two files' texts meet where you edited, and cannot be told apart. Edit the files.")
             is_last = old_position + len(old_text) == len(original)
             if start is None or (start and not texts) or (is_last and start + len(old_text) < len(text)):
                 refusal = next((passage.refusal for passage in run if passage.changed_path), run[0].refusal)
@@ -111,10 +115,13 @@ class _OffsetMap:
         self._new_starts = [0, *accumulate(map(len, new_lines))]
 
     def offset(self, old_offset: int) -> int:
+        """Give the offset in the same column of the corresponding line. Inserted lines lie before it."""
+        line = bisect_right(self._old_starts, old_offset) - 1
         for block in self._blocks:
-            old_end = self._old_starts[block.old_start + len(block.old)]
-            if old_offset < old_end:
-                return self._new_starts[block.new_start + len(block.new)] - (old_end - old_offset)
+            from_end = block.old_start + len(block.old) - line
+            if from_end > 0:
+                index = 0 if line == block.old_start else max(len(block.new) - from_end, 0)
+                return self._new_starts[block.new_start + index] + old_offset - self._old_starts[line]
         return self._new_starts[-1]
 
 
@@ -191,16 +198,16 @@ def _in_place_of(old: str, new: str) -> str:
 
 
 def _with_line_breaks_of(old: str, new: str) -> str:
-    """Write the new words, with the old spacing before and after those that have changed."""
-    old_words = old.split()
-    new_words = new.split()
-    gaps = re.split(r"\S+", old)[1:]  # the one after each word
-    head = common_prefix_length(old_words, new_words)
-    tail = common_prefix_length(old_words[head:][::-1], new_words[head:][::-1])
-    new_gaps = [*gaps[:head], *[" "] * (len(new_words) - head - tail), *gaps[len(gaps) - tail :]]
-    if len(new_words) > head == len(old_words) > 0:  # what ended the text now stands between words
-        new_gaps[head - 1] = " "
-    return _in_place_of(old, "".join(word + gap for word, gap in zip(new_words, new_gaps, strict=True)))
+    """Write the new words, with the old spacing around those that have stayed."""
+    gaps = [gap or " " for gap in re.split(r"\S+", old.strip())[1:]]  # the one after each word
+    text = ""
+    for block in diff_blocks(old.split(), new.split()):
+        old_gaps = gaps[block.old_start : block.old_start + len(block.old)]
+        if not block.changed:
+            text += "".join(word + gap for word, gap in zip(block.new, old_gaps, strict=True))
+        elif block.new:
+            text += " ".join(block.new) + (old_gaps[-1] if old_gaps else " ")
+    return _in_place_of(old, text)
 
 
 def _written_rules(old: str | list[str], text: str) -> str | list[str]:

@@ -154,6 +154,16 @@ def test_the_runtime_s_text_goes_into_no_file(root, old):
     assert "Studio writes that text" in division.refusals[0]
 
 
+def test_rules_of_two_files_that_touch_go_each_to_its_own(root):
+    sent = prompt_of(root, DELEGATE)
+    passages = Origins(load(root), DELEGATE).of_prompt(sent)
+    assert not divide(passages, sent.replace("- Quote in dollars.\n", "")).rewrites
+    apply(root, passages, sent.replace("in dollars", "in whatever the customer holds").replace("Never guess", "Ask"))
+    agents = load(root).team.agents
+    assert agents["bank/loan"].constraints == ("Quote in whatever the customer holds.",)
+    assert agents["bank"].constraints == ("Ask.", "Name the source.")
+
+
 def test_an_edit_of_a_hook_s_context_does_not_hold_back_the_others(root):
     sent = prompt_of(root, DELEGATE)
     wanted = sent.replace("is Ann", "is Bo").replace("after loans", "after debts")
@@ -216,7 +226,7 @@ def test_two_different_edits_of_one_description_are_refused(root):
 
 def test_a_link_leads_to_the_line_of_the_text(root):
     project = load(root)
-    assert line_of(project, Origin(BANK, "value", ("response_prompt",))) == 6
+    assert line_of(project, Origin(BANK, "value", ("response_prompt",))) == 7
     assert line_of(project, Origin(FLOWS, "docstring", ("bare",))) == 6
 
 

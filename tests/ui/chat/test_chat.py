@@ -13,6 +13,7 @@ from studio.protocol.messages import Ping
 from studio.store.opening import journal_of
 from studio.ui.chat.cards import CallCard
 from studio.ui.chat.charts import Chart
+from studio.ui.trace.details import REQUEST
 from tests.support.provider import Provider, call, chunks, delta, fail, hang, in_turn
 from tests.support.ui import click, dialog, finish, press, type_text, wait_until
 from tests.ui.helpers.chat import (
@@ -368,6 +369,7 @@ def test_the_inspector_shows_the_request_as_it_was_sent(window, provider, root):
     wait_for_turn(window, "done")
     trace = window.trace
     trace.table.reveal(trace.table.rows.spans[-1])
+    trace.details.choose(REQUEST)
     assert "What <b>time</b> is it?" in visible_text(trace.inspector)
     click(trace.inspector.widget(), "Exact JSON")
     shown = json.loads(dialog().view.toPlainText())

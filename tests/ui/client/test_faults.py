@@ -18,6 +18,7 @@ import studio.ui
 from studio.core.messages import StepRef
 from studio.store.sqlite.journal import SqliteJournal
 from studio.ui.client.runs import REPLACED
+from studio.ui.trace.details import REQUEST
 from studio.ui.trace.panel import TracePanel
 from tests.runtime.mcp.test_mcp import SERVER
 from tests.support.damage import WAYS, damage
@@ -324,6 +325,7 @@ def test_a_request_with_a_part_missing_can_still_be_selected_and_edited(window, 
     with open_history(root) as journal:
         journal.put_steps([step])
     window.trace.show_span(step.span.id)
+    window.trace.details.choose(REQUEST)
     wait_until(lambda: ".m9 is missing" in visible_text(window.trace.inspector))
     click(window, "Edit and rerun from here")
     wait_until(lambda: "Rerun" in visible_text(shown_dialog() or window).title() and shown_dialog()).reject()

@@ -54,7 +54,9 @@ def provider():
 def root(tmp_path, provider):
     root = trusted_project(tmp_path, provider, TEAM)
     with (root / "studio.yaml").open("a") as file:
-        file.write(f"  small: {{model: openai/small, api_base: '{provider.url}', price: {{input: 200, output: 200}}}}\n")
+        file.write(
+            f"  small: {{model: openai/small, api_base: '{provider.url}', price: {{input: 200, output: 200}}}}\n"
+        )
         file.write(f"  broken: {{model: openai/broken, api_base: '{provider.url}', fallback: [default]}}\n")
     return root
 

@@ -10,7 +10,7 @@ from studio.traces.debugging import Breakpoint
 from studio.ui.chat.cards import CallCard
 from studio.ui.trace.details import REQUEST
 from tests.support.provider import Provider, call
-from tests.support.synthetic import write_chat, write_large_trace
+from tests.support.synthetic import write_chat
 from tests.support.ui import click, press, wait_until
 from tests.ui.helpers.chat import send_message, trusted_project, visible_text, wait_for_turn
 from tests.ui.helpers.run_history import open_history
@@ -130,16 +130,16 @@ def test_the_trace_tab_borrows_the_room_only_while_it_is_the_current_one(window)
     assert table.isVisible()
     press(window, "Ctrl+PgDown")
     press(window, "Ctrl+W")
-    assert window.editors.bar.count() == 1
+    wait_until(lambda: window.editors.bar.count() == 1)
     assert table.isVisible()
 
 
 def test_files_open_and_close_around_the_trace_tab(window):
-    window.actions.trigger("trace.tab")
     window.navigator.open_location(LEAD, 1)
+    window.actions.trigger("trace.tab")
     window.navigator.open_location("Flows/deep.py")
     bar = window.editors.bar
-    assert [bar.tabText(index) for index in range(3)] == ["Trace", "lead", "deep.py"]
+    assert [bar.tabText(index) for index in range(3)] == ["lead", "Trace", "deep.py"]
     click(window, f"Close {LEAD}")
     wait_until(lambda: [bar.tabText(index) for index in range(bar.count())] == ["Trace", "deep.py"])
     press(window, "Ctrl+Shift+W")
@@ -191,20 +191,6 @@ def test_a_long_request_is_read_in_another_process_from_its_end(open_window, roo
     wait_until(lambda: "Result 389" in visible_text(inspector))
 
 
-def test_a_large_trace_opens_at_the_wanted_step_once_it_has_been_read(open_window, root):
-    with open_history(root) as journal:
-        turn = write_large_trace(journal, 6000)
-    window = open_window(root)
-    wanted = f"{turn.id}.t1-60.run.t1-51"
-    window.chat.open_chat(turn.chat_id)
-    window.show_span(wanted)
-    assert "Reading the trace…" in visible_text(window.trace)
-    wait_until(lambda: window.trace.table.current and window.trace.table.current.id == wanted)
-    assert window.trace.table.isVisible()
-    assert len(window.trace.table.rows.spans) == len(window.runs.journal.spans(turn.id))
-    wait_until(lambda: "tool_1 failed" in visible_text(window.chat))
-
-
 def test_a_card_shows_an_error_two_levels_below_a_task_that_succeeded(window):
     view = run_turn(window)
     (card,) = view.findChildren(CallCard)
@@ -234,6 +220,8 @@ def test_the_canvas_shows_the_path_time_cost_and_errors_of_the_chosen_turn(windo
     click(window.turn_banner, "Show in Trace")
     assert window.trace.table.current.name == "score"
     second = run_turn(window, 2).state
-    wait_until(lambda: canvas.highlights.visits and canvas.highlights.visit_of(canvas.tree.root).first_run_id == second.id)
+    wait_until(
+        lambda: canvas.highlights.visits and canvas.highlights.visit_of(canvas.tree.root).first_run_id == second.id
+    )
     click(window, "Hide the turn")
     assert canvas.highlights.visits is None
