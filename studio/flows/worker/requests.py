@@ -174,8 +174,6 @@ class Request:
         importlib.invalidate_caches()
         module = state.folders[version].module(module_name(file))
         flow = Parameters(Signature(getattr(module, name), self._message["parameters"], vars(module)))
-        if flow.signature.is_async:
-            state.event_loop()
         return state.flows.setdefault(key, flow).description
 
     def _flow(self) -> Parameters:
