@@ -12,18 +12,22 @@ from studio.analysis.edits import create, undo
 from studio.analysis.workspace import history
 from studio.build import archive, preflight
 from studio.evals import runner
+from studio.flows import process
 from studio.flows.worker import output, sql_rows
 from studio.importers import source
 from studio.models import failures
 from studio.project import definitions, eval_cases
 from studio.project.loading.from_values import agent_from_values
+from studio.project.openapi import files as openapi_files
 from studio.project.problems import CODES
 from studio.project.python import flow_files
 from studio.project.schema import fields, reader
 from studio.project.schema.types import Key, ObjectType, describe
 from studio.project.yaml import tree
+from studio.runtime.apis import client as api_client
 from studio.runtime.flows import values
-from studio.runtime.mcp import servers
+from studio.runtime.mcp import listing, servers
+from studio.runtime.steps import repeats
 from studio.runtime.tools import questions, sql
 from studio.server import app, bodies, completions, sse
 from studio.store import retention
@@ -117,7 +121,17 @@ def _limits() -> list[tuple[str, ...]]:
         ("Bytes in one value of `query`", sql_rows.MAX_VALUE_BYTES, "The call fails"),
         ("Bytes that SQLite holds to build one row of `query`", sql_rows.MAX_ROW_BYTES, "The call fails"),
         ("Rows in a widget", built_in_tools.MAX_ROWS, "The call fails"),
-        ("Pages in an MCP server's tool list", servers._MAX_PAGES, "The run fails"),
+        ("Pages in an MCP server's tool list", listing._MAX_PAGES, "The run fails"),
+        ("MCP sessions that carry users' own tokens", servers.MAX_USER_SESSIONS, "The longest idle one is closed"),
+        ("Bytes in an OpenAPI file", openapi_files.MAX_OPENAPI_BYTES, "The Problem `invalid-openapi`"),
+        ("Bytes in an API's response", api_client.MAX_RESPONSE_BYTES, "The call fails"),
+        ("Redirects of an API call", api_client.MAX_REDIRECTS, "The call fails"),
+        (
+            "Runs in a row of one call with the same result",
+            repeats.MAX_RUNS_IN_A_ROW,
+            "It is refused, unless read-only",
+        ),
+        ("Seconds that a flow may run on after its time-out", process.GRACE_SECONDS, "Its worker is killed"),
         ("Seconds to wait for a history that is locked", connections.BUSY_SECONDS, "The turn or command fails"),
         ("Characters in a chat's title", retention.LONGEST_TITLE, "It is refused"),
         ("Megabytes in a chat file", chat_file.LARGEST_MB, "It is not exported or imported"),

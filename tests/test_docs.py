@@ -29,6 +29,7 @@ EACH_PAGE = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.relativ
 # The other guides, deploying and python, have tests of their own.
 GUIDES = [
     "command-line",
+    "data-sets",
     "debugging",
     "flows",
     "hand-offs",
@@ -40,6 +41,7 @@ GUIDES = [
     "runs",
     "secrets",
     "testing",
+    "workbench",
 ]
 FENCED_BLOCK = re.compile(r"^```(\w*)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 RUNNABLE = ("sh", "yaml", "python", "markdown", "text")
