@@ -1,3 +1,3 @@
 """Runs a project's flows in worker processes, under the project's own Python."""
 
-__all__ = ["executor", "launching", "process", "sources", "type_copies", "worker"]
+__all__ = ["executor", "pending", "process", "worker"]

@@ -1,3 +1,3 @@
 """One request, one stream assembler, thin transports."""
 
-__all__ = ["base", "client", "options", "prices", "probe"]
+__all__ = ["base", "client", "options", "prices", "probe", "transports"]

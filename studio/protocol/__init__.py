@@ -1,3 +1,3 @@
 """The messages between the window and its worker."""
 
-__all__ = ["eval_results", "import_report", "messages", "tool_trials"]
+__all__ = ["connections", "eval_results", "import_report", "messages", "python_help", "tool_trials"]

@@ -1,3 +1,3 @@
 """Where keys are kept, how they are recognised, and how they are masked."""
 
-__all__ = ["detection", "dotenv_file", "keys", "logs", "mask", "redaction", "short_passwords"]
+__all__ = ["detection", "dotenv_file", "key_places", "keys", "logs", "mask", "redaction", "short_passwords"]

@@ -1,15 +1,18 @@
 """Plumbing that knows nothing of agents: text, files, diffs and spelling."""
 
 __all__ = [
+    "annotations",
     "atomic",
     "diffs",
     "garbage",
     "json_refs",
+    "network",
     "positions",
     "private_folder",
     "resources",
     "self_closing",
     "spelling",
+    "spreadsheets",
     "text_files",
     "user_state",
     "wording",

@@ -7,9 +7,12 @@ __all__ = [
     "create",
     "delete",
     "form_edits",
+    "passage_edits",
+    "passages",
     "preview",
     "refactor",
     "structure",
+    "tool_sources",
     "values",
     "yaml",
 ]

@@ -1,1 +1,3 @@
 """The ways to reach a model."""
+
+__all__ = ["sessions"]

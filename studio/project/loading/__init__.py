@@ -2,6 +2,7 @@
 
 __all__ = [
     "agent_builder",
+    "command_line",
     "config",
     "disk",
     "from_values",

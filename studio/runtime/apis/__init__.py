@@ -1,3 +1,3 @@
 """Calls the operations of REST APIs as tools."""
 
-__all__ = ["connection", "tools"]
+__all__ = ["connection"]

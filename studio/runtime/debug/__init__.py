@@ -1,3 +1,3 @@
 """Breakpoints, reruns and replays."""
 
-__all__ = ["debugger", "fork", "replay", "trial"]
+__all__ = ["debugger", "fork", "playground", "replay", "trial"]

@@ -1,3 +1,3 @@
 """MCP servers and their tools."""
 
-__all__ = ["tools"]
+__all__ = ["setup", "tools"]

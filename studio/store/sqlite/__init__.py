@@ -1,1 +1,3 @@
 """The history in one SQLite file."""
+
+__all__ = ["connections"]
