@@ -34,6 +34,7 @@ COMMANDS = {
     "fork": "Rerun a turn from one of its steps, in a new chat",
     "diff": "Compare two traces",
     "test": "Run the tests of agents, or save a chat as one",
+    "experiment": "Run tests on variants of a project, and tell which is better",
     "build": "Validate, test and write an archive to deploy",
     "serve": "Serve a project or an archive over HTTP",
     "import": "Turn another tool's agents into a project",
@@ -58,7 +59,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         parser = argparse.ArgumentParser(
             "studio",
             description="Open the window, or call a command.",
-            epilog="commands:\n" + "\n".join(f"  {command:10}{text}" for command, text in COMMANDS.items()),
+            epilog="commands:\n" + "\n".join(f"  {command:12}{text}" for command, text in COMMANDS.items()),
             formatter_class=argparse.RawDescriptionHelpFormatter,
         )
     if name not in _LONG_LIVED:

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Coroutine, Iterator
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -24,7 +24,7 @@ from studio.util.wording import one_line
 
 PARALLEL_ROWS = 4
 _SHOWN_ROWS = 10  # whose findings become the test's
-_MAX_ERRORS_IN_A_ROW = 20  # then a provider is down, and further requests only cost time
+MAX_ERRORS_IN_A_ROW = 20  # then a provider is down, and further requests only cost time
 _KEPT_CHATS = {True: 100, False: 1000}  # of one data set, by whether the run passed
 _SEVERITY: dict[CaseStatus, int] = {"error": 0, "stale": 1, "failed": 2, "passed": 3}
 
@@ -43,9 +43,24 @@ class RunOptions(Struct, frozen=True):
 
 def must_run_alone(case: Case) -> bool:
     """Whether two live rows of the test could disturb each other: through real effects, or in their times."""
-    is_timed = any("max_seconds" in expectation.values for expectation in case.expectations)
-    is_timed |= any("max_seconds" in template.keys for template in case.source.templates)
-    return bool(case.real or case.before or case.after) or is_timed
+    return bool(case.real or case.before or case.after) or is_timed(case)
+
+
+def is_timed(case: Case) -> bool:
+    """Whether the test, or any row of it, has `max_seconds`."""
+    is_written = any("max_seconds" in expectation.values for expectation in case.expectations)
+    return is_written or any("max_seconds" in template.keys for template in case.source.templates)
+
+
+async def run_together(work: Callable[[], Coroutine[None, None, None]], count: int) -> None:
+    """Run that many workers. If one fails or this is cancelled, end the others and wait for them."""
+    workers = [asyncio.create_task(work()) for _ in range(count)]
+    try:
+        await asyncio.gather(*workers)
+    finally:
+        for worker in workers:
+            worker.cancel()
+        await asyncio.gather(*workers, return_exceptions=True)
 
 
 class CaseRunner:
@@ -100,13 +115,7 @@ class CaseRunner:
         rows = [row for row in case.rows if row is None or not options.row_ids or row.id in options.row_ids]
         waiting = iter(rows)
         count = options.parallel if self._live and not must_run_alone(case) else 1
-        workers = [asyncio.create_task(self._work_through(waiting)) for _ in range(min(count, len(rows)))]
-        try:
-            await asyncio.gather(*workers)
-        finally:
-            for worker in workers:
-                worker.cancel()
-            await asyncio.gather(*workers, return_exceptions=True)
+        await run_together(lambda: self._work_through(waiting), min(count, len(rows)))
         self._sum_up([self._rows[row.id if row else ""] for row in rows])
         if self._has_new_recordings and self._may_be_recorded():
             self._file.save()
@@ -115,8 +124,8 @@ class CaseRunner:
     async def _work_through(self, rows: Iterator[Row | None]) -> None:
         for row in rows:
             await asyncio.sleep(0)  # a replay may never wait, and a cancellation needs its chance
-            if row and self._errors_in_a_row >= _MAX_ERRORS_IN_A_ROW:
-                reason = Finding(f"Not run, because {_MAX_ERRORS_IN_A_ROW} rows before it could not run.")
+            if row and self._errors_in_a_row >= MAX_ERRORS_IN_A_ROW:
+                reason = Finding(f"Not run, because {MAX_ERRORS_IN_A_ROW} rows before it could not run.")
                 self._rows[row.id] = RowResult(row.id, "error", row.line, [reason])
                 continue
             result = self._rows[row.id if row else ""] = await self._run_row(row)
@@ -175,6 +184,7 @@ class CaseRunner:
             self._agents.update(agents)
             self._tools.update(tools)
             self._tools_run.update(tools_run)
+        self._harness.journal.set_verdict(run.played.chat_id, row.status)
         self._room[passed] -= run.case.row is not None
         if self._room[passed] < 0 or not self._history.keep(self._harness.journal, run.played.chat_id):
             row.chat_id = None

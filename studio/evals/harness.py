@@ -21,6 +21,7 @@ from studio.evals import format_1
 from studio.evals.capture import steps_in_order
 from studio.evals.limits import breaches, limits_met
 from studio.evals.model_changes import ModelChanges
+from studio.evals.past_results import PastResults
 from studio.evals.playback import Playback
 from studio.evals.real_flows import RealFlows
 from studio.evals.recording import Authored, Limits, Post, RecordedTurn, Recording
@@ -105,8 +106,10 @@ class _PinnedFiles(ProjectFiles):
 class EvalHarness:
     """Plays the cases of one project. Several may be at work at once, on one event loop."""
 
-    def __init__(self, project: ProjectSnapshot) -> None:
+    def __init__(self, project: ProjectSnapshot, examiner: "EvalHarness | None" = None) -> None:
+        """With an `examiner`, that project's judge, simulated user and `check` flows serve in place of this one's."""
         self.project = project
+        self.examiner = examiner or self
         self._files = _PinnedFiles(project)
         self.runtime = Runtime(project.root, origin=TEST_ORIGIN, source=self._files, store=memory_store())
         self.journal = self.runtime.journal
@@ -118,7 +121,7 @@ class EvalHarness:
 
     def models(self) -> Models:
         """Give a client for the calls that a test makes itself."""
-        return Models(self.project.team, self.runtime.services.secrets)
+        return Models(self.examiner.project.team, self.examiner.runtime.services.secrets)
 
     def forget(self, chat_id: str | None) -> None:
         """Let go of a chat that is no longer needed, so that memory does not grow with the number of rows."""
@@ -132,6 +135,13 @@ class EvalHarness:
     def start(self, case: Case) -> ResolvedAgent:
         """Resolve the case's agent. Raises StudioError if a Problem blocks it."""
         start = self._files.resolve(case.agent)
+        if start.blocking_error:
+            raise StudioError(start.blocking_error)
+        return start
+
+    def start_live(self, agent: str) -> ResolvedAgent:
+        """Resolve an agent that is to call its models. Raises StudioError if a Problem blocks it."""
+        start = self._files.start_live(agent)
         if start.blocking_error:
             raise StudioError(start.blocking_error)
         return start
@@ -175,13 +185,22 @@ class EvalHarness:
         return played.break_off("stale", *model_changes.values()) if model_changes else played
 
     async def live(
-        self, case: Case, recording: Recording | None, on_model_call: ModelInterceptor | None = None
+        self,
+        case: Case,
+        recording: Recording | None,
+        on_model_call: ModelInterceptor | None = None,
+        past: list[Steps] | None = None,
     ) -> CaseRun:
-        """Play the case with its models and hooks. Mocks and the recording answer its flows and MCP tools."""
-        if blocking_error := self._files.start_live(case.agent).blocking_error:
-            raise StudioError(blocking_error)
+        """Play the case with its models and hooks. Mocks and the recording answer its flows and MCP tools.
+
+        With `past`, the turns of the chat that the case was made from, no hook runs and no tool that could act.
+        """
+        self.start_live(case.agent)
         played = self._new_chat(case)
-        interceptor = ToolMocks(case, recording, self.project.root, self._run_of, on_model_call)
+        if past is None:
+            interceptor = ToolMocks(case, recording, self.project.root, self._run_of, on_model_call)
+        else:
+            interceptor = PastResults(past, case, recording, self.project.root, self._run_of, on_model_call)
         if case.user:
             await self._play_user(case, case.user, played, interceptor)
             return played

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from studio.core.json_values import as_text
 from studio.core.records import Span
-from studio.core.steps import ModelCall
+from studio.core.steps import ModelCall, Steps
 from studio.core.usage import NO_USAGE
 from studio.errors import StudioError
 from studio.evals.capture import capture
@@ -49,20 +49,21 @@ async def run_row(
     recording: Recording | None = None,
     on_model_call: ModelInterceptor | None = None,
     captures: bool = False,
+    past: list[Steps] | None = None,
 ) -> RowRun:
     """Run one of `case.rows` on the harness's project, and judge it. Several calls may be at work at once.
 
     Without `live` it replays the `recording`; with it, the recording only answers tool calls. What keeps the row from
     being run or judged, such as a provider's outage, is not raised: it gives the status `error`.
+    `EvalHarness.live` describes `past`.
     """
     case = case.for_row(row)
-    expected_route = [entry["name"].text for one in case.expectations for entry in one.values.get("went_to", ())]
-    result = RowResult(row.id if row else "", "passed", row.line if row else 0, expected_route=expected_route)
+    result = RowResult(row.id if row else "", "passed", row.line if row else 0, expected_route=expected_route_of(case))
     result.live = live
     run = RowRun(case, result)
     try:
         if live:
-            await _run_live(harness, run, recording, on_model_call, captures)
+            await _run_live(harness, run, recording, on_model_call, captures, past)
         else:
             await _replay(harness, run, recording)
     except StudioError as error:
@@ -72,19 +73,32 @@ async def run_row(
     return run
 
 
+def expected_route_of(case: Case) -> list[str]:
+    return [entry["name"].text for one in case.expectations for entry in one.values.get("went_to", ())]
+
+
+def expectations_in_words(case: Case) -> str:
+    """Sum up what a test expects of one row, as in `loan; contains 5,000`."""
+    parts = [
+        _as_written(value) if key == "went_to" else f"{key} {_as_written(value)}" for _, key, value in _expected(case)
+    ]
+    return "; ".join(parts)
+
+
 async def _run_live(
     harness: EvalHarness,
     run: RowRun,
     recording: Recording | None,
     on_model_call: ModelInterceptor | None,
     captures: bool,
+    past: list[Steps] | None,
 ) -> None:
-    if masked := masks_in(run.case, recording):
+    if past is None and (masked := masks_in(run.case, recording)):
         run.end("error", masked)
         return
     try:
         await run_before(harness, run.case)
-        played = run.played = await harness.live(run.case, recording, on_model_call)
+        played = run.played = await harness.live(run.case, recording, on_model_call, past)
         if run.case.user:
             run.case = replace(run.case, user_messages=tuple(turn.message for turn in played.turns))
         if captures:
@@ -132,7 +146,7 @@ async def _judge(
     if not played.status and not _ended_wrongly(findings):
         findings += wrong_effects
         run.result.findings = findings  # they stay if a check cannot judge
-        findings += await run_checks(harness, case, played)
+        findings += await run_checks(harness.examiner, case, played)
     run.end(played.status or ("failed" if findings else "passed"), findings)
     if findings:
         return

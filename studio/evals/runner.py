@@ -43,10 +43,7 @@ async def run_tests(
 
     A wrong call raises StudioError before any case runs. Cancelling stops the turn at work and records nothing of it.
     """
-    if not 1 <= repeat <= MAX_REPEAT:
-        raise StudioError(f"A case can be repeated 1 to {MAX_REPEAT:,} times.")
-    if not 1 <= parallel <= MAX_PARALLEL:
-        raise StudioError(f"From 1 to {MAX_PARALLEL} rows can run at once.")
+    check_counts(repeat, parallel)
     options = RunOptions(live, record, record and only_stale, repeat, parallel, frozenset(row_ids), on_row)
     project = ProjectLoader(project).load() if isinstance(project, Path) else project
     harness = EvalHarness(project)
@@ -76,6 +73,13 @@ async def run_tests(
         return results
     finally:
         await harness.aclose()
+
+
+def check_counts(repeat: int, parallel: int) -> None:
+    if not 1 <= repeat <= MAX_REPEAT:
+        raise StudioError(f"A case can be repeated 1 to {MAX_REPEAT:,} times.")
+    if not 1 <= parallel <= MAX_PARALLEL:
+        raise StudioError(f"From 1 to {MAX_PARALLEL} rows can run at once.")
 
 
 def select(cases: list[Case], names: Sequence[str]) -> list[Case]:

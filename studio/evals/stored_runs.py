@@ -11,6 +11,16 @@ from studio.store.opening import journal_of
 log = logging.getLogger(__name__)
 
 
+def untouched_copy(scratch: Journal, chat_id: str) -> ChatRecords:
+    """Read a whole chat, dated so that `Journal.untouched_chats` lists it until somebody uses it."""
+    chat = scratch.chat(chat_id)
+    chat.created = chat.updated
+    records = ChatRecords(chat, scratch.turns(chat_id))
+    for turn in records.turns:
+        records.steps += scratch.steps(turn.id).values()
+    return records
+
+
 class CaseRuns:
     """Copies the chats of a test run into the project's history.
 
@@ -25,20 +35,16 @@ class CaseRuns:
 
     def keep(self, scratch: Journal, chat_id: str) -> bool:
         """Copy a chat, whose title is its case's name. False when that cannot be done."""
-        chat = scratch.chat(chat_id)
-        chat.created = chat.updated
         if not self._is_usable:
             return False
-        records = ChatRecords(chat, scratch.turns(chat_id))
-        for turn in records.turns:
-            records.steps += scratch.steps(turn.id).values()
+        records = untouched_copy(scratch, chat_id)
         try:
             self._journal.add_chat(records)
         except JournalError as error:
             log.info("The chats of this test run are not kept: %s", error)
             self._is_usable = False
             return False
-        self._not_rerun.discard(chat.title)
+        self._not_rerun.discard(records.chat.title)
         self._copied.add(chat_id)
         return True
 

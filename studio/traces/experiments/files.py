@@ -109,6 +109,11 @@ class ExperimentFiles:
     def save(self, experiment: Experiment) -> None:
         write_atomically(self.folder / _HEADER, json.encode(experiment))
 
+    def remove_if_empty(self) -> None:
+        """Remove the folder if no experiment was created in it."""
+        if not (self.folder / _HEADER).exists():
+            shutil.rmtree(self.folder, ignore_errors=True)
+
     @contextmanager
     def locked(self) -> Iterator[None]:
         """Keep other processes from running or deleting the experiment. Makes its folder if there is none."""

@@ -1,0 +1,61 @@
+"""The rows of tests, as the rows of an experiment."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from studio.errors import StudioError
+from studio.evals.case_runner import is_timed, must_run_alone
+from studio.evals.experiments.cells import Trial
+from studio.evals.harness import EvalHarness
+from studio.evals.recording_files import RecordingFile
+from studio.evals.row_runner import expectations_in_words, expected_route_of
+from studio.evals.runner import errors_of, select
+from studio.project.data_sets import Row
+from studio.project.eval_cases import Case, cases_of
+from studio.project.snapshot import ProjectSnapshot
+from studio.traces.experiments.records import RowRecord
+
+
+class CaseRows:
+    """The rows of the chosen tests. They come from the project as it is, so every variant is asked the same."""
+
+    def __init__(self, project: ProjectSnapshot, names: Sequence[str]) -> None:
+        self.cases = [case for case in select(cases_of(project), names) if case.skip_reason is None]
+        if not self.cases:
+            raise StudioError("There is no test to run. Write one in an agent's Evals/ folder, or use past chats.")
+        self.agents: set[str] = set()
+        self._recordings: dict[str, RecordingFile] = {}
+        for case in self.cases:
+            for problem in errors_of(project, case):
+                raise StudioError(f"The test {case.name} cannot run. {problem.path}:{problem.line}: {problem.message}")
+            self.agents.add(case.agent)
+            self._recordings[case.path] = RecordingFile(project.root, case)
+            self._recordings[case.path].load()
+        self._rows: list[tuple[Case, Row | None]] = [(case, row) for case in self.cases for row in case.rows]
+        self._alone = {case.path for case in self.cases if must_run_alone(case)}
+        self._timed = {case.path for case in self.cases if is_timed(case)}
+        id_counts = Counter(row.id if row else case.name for case, row in self._rows)
+        self.records = [_record_of(case, row, id_counts) for case, row in self._rows]
+
+    def must_run_alone(self, row: int) -> bool:
+        return self._rows[row][0].path in self._alone
+
+    def prepare(self, row: int, examiner: EvalHarness) -> Trial:
+        """Get a row ready for all variants."""
+        case, data_row = self._rows[row]
+        recording = self._recordings[case.path].recording_of(data_row, examiner.start(case).agent.id)
+        # A reused reply takes no time, so it would meet any `max_seconds`.
+        return Trial(case, data_row, recording, may_reuse=case.path not in self._timed)
+
+
+def _record_of(case: Case, row: Row | None, id_counts: Counter[str]) -> RowRecord:
+    filled = case.for_row(row)
+    name = case.name
+    if row:
+        name = row.id if id_counts[row.id] == 1 else f"{case.name}#{row.id}"
+    turns = filled.turns
+    message = filled.user.goal if filled.user and not turns else turns[0].message
+    route = tuple(expected_route_of(filled))
+    return RowRecord(
+        name, case.name, row.id if row else "", message, expectations_in_words(filled), route, row.line if row else 0
+    )

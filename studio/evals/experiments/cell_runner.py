@@ -1,0 +1,196 @@
+"""Running the cells that an experiment still lacks, and storing each as it ends."""
+
+import asyncio
+from collections.abc import Callable, Iterator
+from typing import BinaryIO, Protocol
+
+from msgspec import json
+
+from studio.core.records import EXPERIMENT_ORIGIN
+from studio.errors import StudioError
+from studio.evals.case_runner import MAX_ERRORS_IN_A_ROW, run_together
+from studio.evals.experiments.cells import Trial, take_result, take_turns
+from studio.evals.experiments.past_chats import take_differences
+from studio.evals.experiments.requests import CellRequests, Traffic
+from studio.evals.harness import EvalHarness
+from studio.evals.row_runner import run_row
+from studio.evals.stored_runs import untouched_copy
+from studio.store.journal import Journal
+from studio.traces.experiments.files import chat_title
+from studio.traces.experiments.records import Cell, Experiment, Progress, RowRecord
+from studio.traces.experiments.scores import Scoreboard
+from studio.util.wording import one_line
+
+_PROGRESS_SECONDS = 0.1
+
+
+class Rows(Protocol):
+    """Where an experiment's rows come from: tests, or past chats."""
+
+    records: list[RowRecord]
+
+    def must_run_alone(self, row: int) -> bool: ...
+
+    def prepare(self, row: int, examiner: EvalHarness) -> Trial: ...
+
+
+class CellLog:
+    """The cells of an experiment: those of earlier runs, and those that are added to its file now."""
+
+    def __init__(self, experiment: Experiment, rows: list[RowRecord], earlier: Iterator[Cell], file: BinaryIO) -> None:
+        self.board = Scoreboard(experiment, rows)
+        self.judged: set[tuple[int, int, int]] = set()  # row, variant and repeat
+        self._file = file
+        for cell in earlier:
+            self._count(cell)
+        if file.tell():
+            file.write(b"\n")  # a crash may have left half a line
+
+    def add(self, cell: Cell, mask: Callable[[bytes], bytes]) -> None:
+        self._file.write(mask(json.encode(cell)) + b"\n")
+        self._file.flush()
+        self._count(cell)
+
+    def _count(self, cell: Cell) -> None:
+        self.board.add(cell)
+        if cell.is_judged:
+            self.judged.add((cell.row, cell.variant, cell.repeat))
+
+
+class CellRunner:
+    """Runs several rows at once. The variants of one row take turns, so each finds the replies of those before it."""
+
+    def __init__(
+        self,
+        experiment: Experiment,
+        rows: Rows,
+        harnesses: list[EvalHarness],
+        *,
+        log: CellLog,
+        history: Journal,
+        traffic: Traffic,
+    ) -> None:
+        """`harnesses` has one for each variant."""
+        self.outages: dict[int, str] = {}  # by variant: why it is no longer tried
+        self._experiment = experiment
+        self._rows = rows
+        self._harnesses = harnesses
+        self._log = log
+        self._history = history
+        self._traffic = traffic
+        self._errors = 0
+        self._errors_in_a_row = [0] * len(harnesses)
+
+    async def run(self, parallel: int, on_progress: Callable[[Progress], None]) -> None:
+        reporter = asyncio.create_task(self._report(on_progress))
+        try:
+            await self._in_parallel(self._rows_and_repeats(alone=False), parallel)
+            await self._in_parallel(self._rows_and_repeats(alone=True), 1)
+        finally:
+            reporter.cancel()
+        on_progress(self.progress())
+
+    def progress(self) -> Progress:
+        experiment = self._experiment
+        judged = len(self._log.judged)
+        spent = self._traffic.spending.spent
+        estimate = None
+        if spent is not None and judged >= len(experiment.variants):
+            estimate = spent * experiment.cell_count / judged
+        is_paused = any(limit.is_paused for limit in self._traffic.rate_limits.values())
+        done = judged + self._errors
+        return Progress(experiment.id, done, experiment.cell_count, self._errors, spent, estimate, is_paused)
+
+    async def _report(self, on_progress: Callable[[Progress], None]) -> None:
+        last = None
+        while True:
+            await asyncio.sleep(_PROGRESS_SECONDS)
+            if (progress := self.progress()) != last:
+                on_progress(last := progress)
+
+    def _rows_and_repeats(self, alone: bool) -> Iterator[tuple[int, int]]:
+        """Give every row once before any is repeated, so that an experiment which stops early says the most."""
+        for repeat in range(self._experiment.plan.repeat):
+            for row in range(len(self._rows.records)):
+                if self._rows.must_run_alone(row) == alone:
+                    yield row, repeat
+
+    async def _in_parallel(self, waiting: Iterator[tuple[int, int]], count: int) -> None:
+        async def work_through() -> None:
+            for row, repeat in waiting:
+                await self._run_row(row, repeat)
+
+        await run_together(work_through, count)
+
+    async def _run_row(self, row: int, repeat: int) -> None:
+        trial: Trial | None = None
+        for variant, harness in enumerate(self._harnesses):
+            if (row, variant, repeat) in self._log.judged or variant in self.outages or self._traffic.spending.refusal:
+                continue
+            await asyncio.sleep(0)  # a run of reused replies never waits, and a cancellation needs its chance
+            cell = Cell(row, variant, repeat, "stopped")
+            try:
+                try:
+                    trial = trial or self._rows.prepare(row, harness.examiner)
+                except StudioError as error:
+                    cell.status = "error"
+                    cell.reason = str(error)
+                else:
+                    await self._fill(cell, trial, harness)
+            finally:  # also when it is cancelled, since it may have spent something
+                self._log.add(cell, harness.runtime.services.secrets.mask_json)
+            self._note_errors(cell)
+
+    async def _fill(self, cell: Cell, trial: Trial, harness: EvalHarness) -> None:
+        record = self._rows.records[cell.row]
+        variant = self._experiment.variants[cell.variant].variant
+        if trial.past and variant.kind == "recorded":
+            take_turns(cell, trial.past, {})
+            cell.status = "passed"
+            cell.chat_id = record.id
+            return
+        reuses = trial.may_reuse and not self._experiment.plan.fresh
+        requests = CellRequests(self._traffic, (record.test, record.id, cell.repeat), reuses, trial.past_reply)
+        try:
+            with requests.intercepting():
+                run = await run_row(
+                    harness,
+                    trial.case,
+                    trial.row,
+                    recording=trial.recording,
+                    on_model_call=requests.on_model_call,
+                    past=[turn.steps for turn in trial.past] if trial.past else None,
+                )
+        finally:
+            cell.spent = requests.spent
+        if requests.was_refused:
+            return
+        cell.requests = requests.count
+        cell.reused = requests.reused
+        take_result(cell, run.result)
+        if cell.status == "error":
+            requests.forget_last_own_reply()
+        if run.played and run.played.turns:
+            take_turns(cell, run.played.turns, requests.times)
+            if trial.past and cell.is_judged:
+                take_differences(cell, trial.past, run.played.turns)
+            self._keep_chat(cell, harness, run.played.chat_id, f"{variant.name}, {one_line(record.message, 80)}")
+        harness.forget(run.played.chat_id if run.played else None)
+
+    def _keep_chat(self, cell: Cell, harness: EvalHarness, chat_id: str, title: str) -> None:
+        """Copy the cell's chat into the project's history."""
+        records = untouched_copy(harness.journal, chat_id)
+        records.chat.origin = EXPERIMENT_ORIGIN
+        records.chat.title = harness.runtime.services.secrets.mask(chat_title(self._experiment.id, title))
+        records.chat.verdict = "error" if cell.status == "stopped" else cell.status
+        self._history.add_chat(records)
+        cell.chat_id = chat_id
+
+    def _note_errors(self, cell: Cell) -> None:
+        if cell.is_judged:
+            self._errors_in_a_row[cell.variant] = 0
+        elif cell.status == "error":
+            self._errors += 1
+            self._errors_in_a_row[cell.variant] += 1
+            if self._errors_in_a_row[cell.variant] >= MAX_ERRORS_IN_A_ROW:
+                self.outages[cell.variant] = cell.reason
