@@ -21,13 +21,12 @@ from studio.evals import format_1
 from studio.evals.capture import steps_in_order
 from studio.evals.limits import breaches, limits_met
 from studio.evals.model_changes import ModelChanges
-from studio.evals.past_results import PastResults
 from studio.evals.playback import Playback
 from studio.evals.real_flows import RealFlows
 from studio.evals.recording import Authored, Limits, Post, RecordedTurn, Recording
 from studio.evals.request_check import RequestCheck, texts_in
 from studio.evals.simulated_user import UserPlayer
-from studio.evals.tool_mocks import ModelInterceptor, ToolMocks
+from studio.evals.tool_mocks import ModelInterceptor, StepWrapper, ToolMocks
 from studio.models.client import Models
 from studio.project.definitions import LlmInterface
 from studio.project.eval_cases import Case, CaseTurn, SimulatedUser
@@ -189,18 +188,12 @@ class EvalHarness:
         case: Case,
         recording: Recording | None,
         on_model_call: ModelInterceptor | None = None,
-        past: list[Steps] | None = None,
+        on_step: StepWrapper | None = None,
     ) -> CaseRun:
-        """Play the case with its models and hooks. Mocks and the recording answer its flows and MCP tools.
-
-        With `past`, the turns of the chat that the case was made from, no hook runs and no tool that could act.
-        """
+        """Play the case with its models and hooks. Mocks and the recording answer its flows and MCP tools."""
         self.start_live(case.agent)
         played = self._new_chat(case)
-        if past is None:
-            interceptor = ToolMocks(case, recording, self.project.root, self._run_of, on_model_call)
-        else:
-            interceptor = PastResults(past, case, recording, self.project.root, self._run_of, on_model_call)
+        interceptor = ToolMocks(case, recording, self.project.root, self._run_of, on_model_call, on_step)
         if case.user:
             await self._play_user(case, case.user, played, interceptor)
             return played

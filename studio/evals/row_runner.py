@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from studio.core.json_values import as_text
 from studio.core.records import Span
-from studio.core.steps import ModelCall, Steps
+from studio.core.steps import ModelCall
 from studio.core.usage import NO_USAGE
 from studio.errors import StudioError
 from studio.evals.capture import capture
@@ -20,7 +20,7 @@ from studio.evals.judge import ask_judge, criteria_of, rejection
 from studio.evals.mcp_names import check_mcp_names
 from studio.evals.recorder import changes_since, masks_in, with_recorded_user
 from studio.evals.recording import RecordedTurn, Recording
-from studio.evals.tool_mocks import ModelInterceptor
+from studio.evals.tool_mocks import ModelInterceptor, StepWrapper
 from studio.project.data_sets import Row
 from studio.project.eval_cases import Case
 from studio.project.schema.types import SpannedStr
@@ -48,14 +48,13 @@ async def run_row(
     live: bool = True,
     recording: Recording | None = None,
     on_model_call: ModelInterceptor | None = None,
+    on_step: StepWrapper | None = None,
     captures: bool = False,
-    past: list[Steps] | None = None,
 ) -> RowRun:
     """Run one of `case.rows` on the harness's project, and judge it. Several calls may be at work at once.
 
     Without `live` it replays the `recording`; with it, the recording only answers tool calls. What keeps the row from
     being run or judged, such as a provider's outage, is not raised: it gives the status `error`.
-    `EvalHarness.live` describes `past`.
     """
     case = case.for_row(row)
     result = RowResult(row.id if row else "", "passed", row.line if row else 0, expected_route=expected_route_of(case))
@@ -63,7 +62,7 @@ async def run_row(
     run = RowRun(case, result)
     try:
         if live:
-            await _run_live(harness, run, recording, on_model_call, captures, past)
+            await _run_live(harness, run, recording, on_model_call, on_step, captures)
         else:
             await _replay(harness, run, recording)
     except StudioError as error:
@@ -90,15 +89,15 @@ async def _run_live(
     run: RowRun,
     recording: Recording | None,
     on_model_call: ModelInterceptor | None,
+    on_step: StepWrapper | None,
     captures: bool,
-    past: list[Steps] | None,
 ) -> None:
-    if past is None and (masked := masks_in(run.case, recording)):
+    if masked := masks_in(run.case, recording):
         run.end("error", masked)
         return
     try:
         await run_before(harness, run.case)
-        played = run.played = await harness.live(run.case, recording, on_model_call, past)
+        played = run.played = await harness.live(run.case, recording, on_model_call, on_step)
         if run.case.user:
             run.case = replace(run.case, user_messages=tuple(turn.message for turn in played.turns))
         if captures:

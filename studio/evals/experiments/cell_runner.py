@@ -11,6 +11,7 @@ from studio.errors import StudioError
 from studio.evals.case_runner import MAX_ERRORS_IN_A_ROW, run_together
 from studio.evals.experiments.cells import Trial, take_result, take_turns
 from studio.evals.experiments.past_chats import take_differences
+from studio.evals.experiments.past_results import PastResults
 from studio.evals.experiments.requests import CellRequests, Traffic
 from studio.evals.harness import EvalHarness
 from studio.evals.row_runner import run_row
@@ -159,7 +160,7 @@ class CellRunner:
                     trial.row,
                     recording=trial.recording,
                     on_model_call=requests.on_model_call,
-                    past=[turn.steps for turn in trial.past] if trial.past else None,
+                    on_step=PastResults(trial.past).perform if trial.past else None,
                 )
         finally:
             cell.spent = requests.spent

@@ -19,9 +19,9 @@ from studio.evals.capture import capture, steps_in_order
 from studio.evals.drafting import Caller, case_text
 from studio.evals.expectations import calls_in, visits_in
 from studio.evals.experiments.cells import Trial
+from studio.evals.experiments.past_results import without_masks
 from studio.evals.experiments.requests import FindReply, PaidReply, without_header_values
 from studio.evals.harness import EvalHarness, PlayedTurn
-from studio.evals.recording import VERSION, Recording
 from studio.models.base import ModelReply, ModelRequest
 from studio.models.options import parameters
 from studio.project.definitions import Config, LlmInterface
@@ -70,13 +70,13 @@ class PastChats:
         caller = Caller(
             chat.inputs, [turn.message for turn in turns], earlier_messages(journal, turns[0]), chat.unattended
         )
-        source = read_case(f"Evals/{chat.id}.yaml", case_text(None, caller, recorded))
+        source = read_case(f"Evals/{chat.id}.yaml", without_masks(case_text(None, caller, recorded)))
         if source.problems:
             raise StudioError(f"This chat cannot be run again. {source.problems[0].message}")
         past = self._played(turns)
         replies = _replies_of(History(journal, chat.id), past, self._project.team.config)
         case = Case(chat.id, chat.agent_id, source)
-        return Trial(case, None, Recording(version=VERSION, given={}, turns=recorded), past=past, past_reply=replies)
+        return Trial(case, None, None, past=past, past_reply=replies)
 
     def _turns_of(self, chat_id: str) -> list[Turn]:
         """List the chat's turns up to the first that did not end with an answer, or that a background task posted."""
