@@ -102,16 +102,22 @@ _SHOW_WIDGET = ToolDefinition(
         Field("rows", list[list[_Cell]]),
     ),
 )
+_SKILL_FILE = Field("file", str, "A path in the skill's folder. Leave it out to read the skill itself.", required=False)
 _SEARCH = "Search the reference documents."
 
 
 def own_tools(agent: AgentDef, role: Role) -> Iterator[ToolDefinition]:
     """Give the tools that neither hand off work nor come from the `tools` list."""
-    if skills := tuple(skill.name for skill in agent.skills if not skill.auto_load):
-        yield ToolDefinition("read_skill", "Read a skill.", (Field("name", str, choices=skills),))
+    if skills := tuple(skill.name for skill in agent.skills if skill.files or not skill.auto_load):
+        fields = (Field("name", str, choices=skills), _SKILL_FILE)
+        if any(skill.files for skill in agent.skills):
+            yield ToolDefinition("read_skill", "Read a skill, or a file that it names.", fields)
+        else:
+            yield ToolDefinition("read_skill", "Read a skill.", fields[:1])
     if agent.search_reference:
         description = f"{_SEARCH} {agent.search_reference.prompt or ''}".strip()
-        yield ToolDefinition("search_references", description, (Field("query", str, "Key words."),))
+        query = "The question, in full." if agent.embeddings else "Key words."
+        yield ToolDefinition("search_references", description, (Field("query", str, query),))
     if agent.planning and role.depth == 0:
         yield from _PLANNING
     if agent.widget:

@@ -24,6 +24,7 @@ from studio.build.preflight import folders_of_tests
 from studio.errors import StudioError
 from studio.project.loading.disk import FOREIGN_MARKS, MANIFEST, join
 from studio.project.snapshot import ProjectSnapshot
+from studio.secrets.key_files import is_named_like_keys
 from studio.util.text_files import read_text
 
 IGNORE_FILE = ".buildignore"
@@ -32,10 +33,6 @@ _PRIVATE = re.compile(r"(?i)\.(git|hg|svn|studio|venv|envrc|env([._-].*)?)|.*\.e
 _CLUTTER = re.compile(
     r"(?i)\.(git\w+|\w+ignore|\w+_cache|ds_store|idea|vscode|\w+\.tmp)|__pycache__|node_modules|.+\.egg-info"
     r"|thumbs\.db|desktop\.ini|.*(\.py[co]|\.swp|\.bak|\.orig|\.log|-shm|-wal|~)"
-)
-_KEY_FILE = re.compile(
-    r"(?i).*\.(pem|key|p12|pfx|jks|keystore|kdbx|tfvars|tfstate)|id_(rsa|dsa|ecdsa|ed25519)"
-    r"|(credentials|secrets?|token|client_secret.*|service[-_]account.*)(\.(json|ya?ml|toml|ini|txt))"
 )
 _UNREPORTED = ""  # the reason for leaving out what no author would miss
 
@@ -167,7 +164,7 @@ class _Selector:
             return "it is hidden"
         if build_ignores is None and _is_ignored(self._git_rules_in(path.parent), path, is_folder):
             return "git ignores it"
-        if not is_folder and _KEY_FILE.fullmatch(path.name):
+        if not is_folder and is_named_like_keys(path.name):
             return "files of that name hold keys"
         if path.is_file() and _starts_as_zip(path) and is_build(path):
             return _UNREPORTED

@@ -17,9 +17,12 @@ from studio.agents.roles import accepting, declared_inputs
 from studio.core.steps import ToolCall, expect
 from studio.evals import parameter_schema
 from studio.evals.recording import Prompt, Tools
+from studio.knowledge.digests import search_digest
 from studio.project.definitions import AgentDef, SkillDef, SubAgentDef
 from studio.project.openapi.operations import Operation
 from studio.runtime.flows.calling import load_flow
+from studio.runtime.steps.signals import StepFailed
+from studio.runtime.tools import skill_files
 from studio.runtime.tools.tool import Tool, Toolset
 from studio.runtime.turn.state import Run
 
@@ -80,12 +83,24 @@ async def tools_of(run: Run, toolset: Toolset) -> Tools:
 
 def source_digest(run: Run, tool: str, arguments: dict[str, Any]) -> str:
     """Give a digest of the files that a call of `read_skill` or `search_references` reads."""
-    if tool == "read_skill":
-        skills = [skill for skill in run.agent.skills if skill.name == arguments.get("name")]
-        read: object = [(skill.body.strip(), skill.tables) for skill in skills]
-    else:
-        read = [(one.path, one.title, one.description, one.body) for one in run.agent.references]
+    if tool == "search_references":
+        return search_digest(run.context.team.root, run.agent)
+    read: list[object] = []
+    for skill in run.agent.skills:
+        if skill.name != arguments.get("name"):
+            continue
+        if skill.files and (file := skill_files.file_asked_for(skill, arguments.get("file"))):
+            read.append((file, _skill_file_text(run, skill, file)))
+        else:
+            read.append((skill.body.strip(), skill.tables))
     return sha256(json.dumps(read).encode()).hexdigest()[:12]
+
+
+def _skill_file_text(run: Run, skill: SkillDef, name: str) -> str | None:
+    try:
+        return skill_files.read_file(run.context.team.root, skill, name)
+    except StepFailed:  # the author wrote the call's result
+        return None
 
 
 def helper_route(run: Run) -> str | None:
@@ -160,7 +175,8 @@ def _own_tools(run: Run) -> Iterator[tuple[str, dict[str, Any]]]:
     if skills := _on_demand(agent):
         yield "read_skill", {"choices": [skill.name for skill in skills]}
     if agent.search_reference:
-        yield "search_references", described(agent.search_reference.prompt)
+        by_meaning = {"embeddings": agent.embeddings} if agent.embeddings else {}
+        yield "search_references", described(agent.search_reference.prompt) | by_meaning
     if agent.planning and spec.role.depth == 0:
         yield PLANNER, {}
     if agent.widget:

@@ -90,8 +90,10 @@ class _StepWriter:
             recorded.output = output_json(step)
         if isinstance(step, ToolCall):
             recorded.input = step.input
-            if step.cut_to is not None:
-                recorded.authored = Authored(cut_to=cut_of(recorded, step.cut_to))
+            recorded.usage = span.usage  # a search may have paid for embeddings
+            if step.cut_to is not None or step.search:
+                cut_to = None if step.cut_to is None else cut_of(recorded, step.cut_to)
+                recorded.authored = Authored(source=step.search.references if step.search else None, cut_to=cut_to)
         return recorded
 
     def _detail(self, path: StepPath, step: Step) -> DetailJson:

@@ -90,7 +90,7 @@ def _budgets_that_ended(team: Team, steps: Steps, path: StepPath) -> list[tuple[
             budget = _value(team, steps, above, name)
             if budget is not None:
                 budgets.append((above, name))
-                if _is_used_up(name, budget, _usage(_model_calls(steps, above))):
+                if _is_used_up(name, budget, _usage(_model_calls(steps, above)) + _spent_by_tools(steps, above)):
                     used_up.append((above, name))
     return used_up or budgets
 
@@ -147,7 +147,13 @@ def _spent_when_last_checked(steps: Steps, path: StepPath) -> Usage:
     calls = _model_calls(steps, path)
     if calls and (steps[path].span.status == "limited" or not calls[-1].reply.tool_calls):
         calls.pop()
-    return _usage(calls)
+    return _usage(calls) + _spent_by_tools(steps, path)
+
+
+def _spent_by_tools(steps: Steps, run_path: StepPath) -> Usage:
+    """Give what the searches of a run, and of those below it, have paid for embeddings."""
+    spans = (step.span for path, step in steps.items() if step_path.in_same_scope(path, run_path))
+    return sum((span.usage for span in spans if span.kind == "tool" and span.usage), NO_USAGE)
 
 
 def _model_calls(steps: Steps, run_path: StepPath) -> list[ModelCall]:

@@ -11,6 +11,7 @@ from studio.core import step_path
 from studio.core.messages import ToolCallPart
 from studio.core.step_path import StepPath
 from studio.core.steps import Approval, HookCall, ModelCall, Step, ToolCall, expect
+from studio.evals import format_1
 from studio.evals.coverage import noting_runs
 from studio.evals.edited import is_mocked
 from studio.evals.model_changes import ModelChanges
@@ -24,6 +25,7 @@ from studio.runtime.debug.replay import FROM_THE_PROJECT, ReplayInterceptor
 from studio.runtime.steps.executor import Work
 from studio.runtime.steps.observer import ContextUse, Observer
 from studio.runtime.steps.signals import StepFailed, Suspended
+from studio.runtime.tools.references import references_digest
 from studio.runtime.tools.tool import Toolset
 from studio.runtime.turn.state import Run
 from studio.traces.debugging import Divergence
@@ -54,6 +56,7 @@ class Playback(ReplayInterceptor, Observer):
         self._compares = compares
 
     async def before_request(self, run: Run, toolset: Toolset) -> None:
+        await super().before_request(run, toolset)
         await self._requests.note_run(run, toolset)
 
     def is_compaction_due(self, run: Run, iteration: int, use: ContextUse) -> bool:
@@ -82,8 +85,14 @@ class Playback(ReplayInterceptor, Observer):
         await self._before_call(step.path, step, work)
         is_refused = step.refused
         addressee = step.addressee
+        reads_the_project = step.span.name in FROM_THE_PROJECT and self._runs_again(recorded)
         try:
             await self._replay_in_place(step, work)
+        except StepFailed as error:
+            if reads_the_project:
+                what = f"{step.span.name} fails today"
+                self._report(Divergence.at(step.path, what, recorded.output, error.failure.message))
+            raise
         finally:
             if recorded.replaced and is_refused:  # a result that the author wrote hides no refusal
                 step.refused = True
@@ -91,8 +100,18 @@ class Playback(ReplayInterceptor, Observer):
                 # A rerun or an edit answered for the calling agent.
                 step.addressee = addressee
                 step.replaced = {"output": None}
-        if step.span.name in FROM_THE_PROJECT and step.span.id in self.ran and not recorded.flow:
+        if reads_the_project:
             self._report(self._requests.check_reading(step.path, step))
+
+    async def _is_search_unchanged(self, run: Run, recorded: ToolCall) -> bool:
+        if not self._compares:
+            return True
+        authored = self._steps[recorded.path].authored
+        if authored and authored.source:
+            return authored.source == await references_digest(run)
+        # Format 1 holds no digest, so the search that made it is done again.
+        as_then = format_1.result_of(run, recorded.span.name, recorded.input)
+        return as_then == recorded.output and not run.agent.embeddings
 
     async def _replay_in_place(self, step: Step, work: Work) -> None:
         """Replay the step, and keep today's place in the files, which a recording lacks."""

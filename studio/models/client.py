@@ -22,6 +22,7 @@ from studio.models.base import (
     request_wrapper,
 )
 from studio.models.chunks import Chunk
+from studio.models.embeddings import Embeddings, request_embeddings
 from studio.models.failures import MAX_REPLY_CHARS, ContextFullError, RequestError, too_long
 from studio.models.options import idle_timeout, key_variable, parameters
 from studio.models.prices import model_facts
@@ -81,6 +82,20 @@ class Models:
         if not errors:
             raise ModelError(f"There is no model `{request.interface}`. Add it to `llm_interfaces` in studio.yaml.")
         raise _model_error("\n".join(errors), causes)
+
+    async def embed(self, interface: LlmInterface, texts: list[str], max_retries: int) -> Embeddings:
+        """Get a vector for each text from one interface, without its fallbacks. Raises ModelError."""
+        retries = 0
+        while True:
+            try:
+                return await request_embeddings(interface, await self._key(interface), texts)
+            except RequestError as failure:
+                log.info("Embedding by `%s` failed with status %s", interface.name, failure.status)
+                wait = _wait_after(failure, retries) if retries < max_retries else None
+                if wait is None:
+                    raise ModelError(f"{_title(interface)}: {self._describe(interface, failure)}") from None
+            retries += 1
+            await asyncio.sleep(wait)
 
     async def _ask_with_retries(
         self, interface: LlmInterface, request: ModelRequest, observer: StreamObserver

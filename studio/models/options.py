@@ -62,12 +62,20 @@ def idle_timeout(interface: LlmInterface) -> float:
     return float(seconds) if isinstance(seconds, int | float) and seconds > 0 else DEFAULT_IDLE_TIMEOUT
 
 
+def check_interface(interface: LlmInterface) -> None:
+    """Raise RequestError if no request can be made of the interface's `api_base` and `params`."""
+    if (interface.api_base or interface.transport == "direct") and not _ADDRESS.match(interface.api_base or ""):
+        raise RequestError("`api_base` must be an address like http://127.0.0.1:11434/v1.", retry=False)
+    for name in ("extra_headers", "extra_body"):
+        if not isinstance(interface.params.get(name), dict | None):
+            raise RequestError(f"`{name}` in `params` takes a mapping.", retry=False)
+
+
 def parameters(interface: LlmInterface, request: ModelRequest) -> dict[str, Any]:
     """Give all that is sent beside the model, messages, tools and key. A param set to null is left out."""
     if interface.model is None:
         return {}
-    if (interface.api_base or interface.transport == "direct") and not _ADDRESS.match(interface.api_base or ""):
-        raise RequestError("`api_base` must be an address like http://127.0.0.1:11434/v1.", retry=False)
+    check_interface(interface)
     params: dict[str, Any] = {"stream_options": {"include_usage": True}}
     if request.thinking != "off" and (effort := _effort(interface.model, request.thinking)):
         params["reasoning_effort"] = effort
@@ -76,9 +84,6 @@ def parameters(interface: LlmInterface, request: ModelRequest) -> dict[str, Any]
     if answer_format := response_format(interface, request):
         params["response_format"] = answer_format
     params |= interface.params
-    for name in ("extra_headers", "extra_body"):
-        if not isinstance(params.get(name), dict | None):
-            raise RequestError(f"`{name}` in `params` takes a mapping.", retry=False)
     params |= {"stream": True, "timeout": None}
     if not request.tools:
         params |= {"tool_choice": None, "parallel_tool_calls": None}

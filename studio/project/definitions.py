@@ -131,6 +131,7 @@ class SkillDef(Struct, frozen=True):
     auto_load: bool
     tools: tuple[ToolDef, ...]
     tables: tuple[str, ...]
+    files: tuple[str, ...] = ()  # those beside its SKILL.md, relative to that folder
 
 
 class ReferenceDef(Struct, frozen=True):
@@ -141,6 +142,17 @@ class ReferenceDef(Struct, frozen=True):
     title: str
     description: str
     body: str
+
+
+class ReferenceFile(Struct, frozen=True):
+    """A PDF, DOCX, HTML or text file that agents can search. Loading a project does not open it."""
+
+    path: str
+    version: str  # changes whenever the file may have; it means nothing on another machine
+
+    @property
+    def title(self) -> str:
+        return self.path.rpartition("/")[2].rpartition(".")[0]
 
 
 class SubAgentDef(Struct, frozen=True):
@@ -192,6 +204,7 @@ class SearchDef(Struct, frozen=True):
     """The options of `search_reference`."""
 
     prompt: str | None
+    embeddings: str | None = None  # the name of a model interface
 
 
 class Settings(Struct, frozen=True):
@@ -241,7 +254,7 @@ class AgentDef(Struct, frozen=True):
     tools: tuple[ToolDef, ...]  # both built-ins when the key is omitted
     mcp_interfaces: tuple[str, ...]
     skills: tuple[SkillDef, ...]
-    references: tuple[ReferenceDef, ...]  # those of its top-level agent's References/
+    references: tuple[ReferenceDef, ...]  # the Markdown in its top-level agent's References/
     hooks: Mapping[HookName, FlowDef]
     sub_agents: tuple[SubAgentDef, ...]  # disabled ones too; by name, linked ones last
     delegate: bool
@@ -258,6 +271,12 @@ class AgentDef(Struct, frozen=True):
     inherited_tools: tuple[InheritedTool, ...] = ()  # those that can apply to its tools; for one tool, nearest first
     # By server, patterns of the only tools to offer, without `MCP__<server>__`. Any other server offers all its tools.
     mcp_tool_filters: Mapping[str, tuple[str, ...]] = {}
+    reference_files: tuple[ReferenceFile, ...] = ()  # the other documents in that References/
+
+    @property
+    def embeddings(self) -> str | None:
+        """The name of the model interface with which it searches by meaning, if it does."""
+        return self.search_reference.embeddings if self.search_reference else None
 
     @property
     def listed_tools(self) -> tuple[ToolDef, ...]:

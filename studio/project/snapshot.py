@@ -8,7 +8,7 @@ from typing import Any, TypeVar, cast
 from msgspec import Struct
 
 from studio.errors import StudioError
-from studio.project.definitions import AgentDef, FlowDef, Team
+from studio.project.definitions import AgentDef, FlowDef, ReferenceFile, Team
 from studio.project.loading.agent_builder import AgentNode
 from studio.project.loading.layout import Layout
 from studio.project.loading.resolver import Reference, Symbol, SymbolKey
@@ -61,7 +61,15 @@ class ProjectSnapshot:
     def files(self) -> tuple[str, ...]:
         """The paths of the files that were read. An OpenAPI file is no source, as it may be too large to edit."""
         apis = [api.openapi for api in self.team.config.api_interfaces.values() if api.openapi]
-        return (*self.sources, *apis)
+        return (*self.sources, *apis, *(file.path for file in self.reference_files))
+
+    @property
+    def reference_files(self) -> list[ReferenceFile]:
+        """The references of all agents that are not Markdown. They are no sources."""
+        files: list[ReferenceFile] = []
+        for home in self.layout.reference_files:
+            files += self.symbols["references", home, "files"].value
+        return files
 
     @property
     def config_sources(self) -> list[ConfigSource]:

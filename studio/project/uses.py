@@ -41,6 +41,7 @@ def models_of(agent: AgentDef) -> list[str]:
         settings.secondary_model if agent.workers else None,
         settings.compaction_interface,
         *(spawner.model_role for spawner in agent.spawners),
+        agent.embeddings,
     ]
     return [name for name in names if name]
 

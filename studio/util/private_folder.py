@@ -6,6 +6,7 @@ from pathlib import Path
 
 log = logging.getLogger(__name__)
 
+PRIVATE_FOLDER = ".studio"
 _OWNER_ONLY = 0o700
 _GROUP_AND_OTHERS = 0o077
 

@@ -70,8 +70,8 @@ def change_the_tools():
     from studio.runtime.tools import offered, references
 
     offered._WORK["hand_back"] = None
-    search = references.search
-    references.search = lambda documents, query: [f"<hit>{hit}</hit>" for hit in search(documents, query)[::-1]]
+    for_model = references._for_model
+    references._for_model = lambda hits: f"<hits>{for_model(hits[::-1])}</hits>"
 
 
 async def main(root, edits):

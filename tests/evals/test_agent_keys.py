@@ -98,6 +98,7 @@ CHANGES = {
     "planning.prompt": "Plan briefly.",
     "search_reference.enabled": False,
     "search_reference.prompt": "Look up fees.",
+    "search_reference.embeddings": "small",
     "widget": True,
     "settings.llm_interface": "small",
     "settings.thinking": "high",

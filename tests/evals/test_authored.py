@@ -91,7 +91,7 @@ STUDIOS_WORDS = [
     "## Available Sub-Agents", "A sub-agent sees nothing", "Call `read_skill`", "Your final reply", "## Constraints",
     "do a sub-task", "sees nothing else", "share of a larger", "Do this task", "You plan work", "[Runtime]",
     "used all of your steps", "does not fit", "Summarise this", "A summary of", "has no answer", "is not finished",
-    "Some of the work above", "No passage matches", "Limit reached: spender", '"task_id": {', '"lu": {', '"args": {',
+    "Some of the work above", "Limit reached: spender", '"task_id": {', '"lu": {', '"args": {',
 ]  # fmt: skip
 
 
@@ -126,7 +126,8 @@ def test_no_recording_goes_stale_when_studio_rewords_everything(reworded):
 
 def test_the_reworded_studio_sends_none_of_its_usual_words(reworded):
     assert [words for words in STUDIOS_WORDS if words in reworded["sent"]] == []
-    assert all(words in reworded["sent"] for words in ("hand_back", "additionalProperties", "<hit>", "in other words"))
+    assert all(words in reworded["sent"] for words in ("hand_back", "additionalProperties", "in other words"))
+    assert "<hits>" not in reworded["sent"]  # a search of unchanged references gives its recorded result
 
 
 def test_each_change_of_the_authors_is_stale_after_that_rewording_and_is_shown(reworded):

@@ -67,9 +67,7 @@ tools: [refund]
 def test_a_team_that_uses_every_kind_of_name_loads(tmp_path):
     project = shop(tmp_path, TEAM).load()
     desk, fraud = project.find_agent("desk"), project.find_agent("shop/desk/refunds/fraud")
-    assert {problem.code for problem in check(project)} == {
-        "no-description", "no-docstring", "reference-front-matter", "model-lacks-reasoning",
-    }  # fmt: skip
+    assert {problem.code for problem in check(project)} == {"no-description", "no-docstring", "model-lacks-reasoning"}
     assert [product.name for product in project.products] == ["crm", "shop", "SharedObjects"]
     assert desk.system_prompt == "Be kind.\n"
     assert [tool.flow and tool.flow.folder for tool in desk.tools] == [

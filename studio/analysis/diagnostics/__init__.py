@@ -6,6 +6,7 @@ add one. The Problems that loading reports have their codes in `studio.project.p
 
 import logging
 from collections.abc import Iterator
+from math import inf
 from operator import attrgetter
 
 from msgspec.structs import replace
@@ -30,6 +31,7 @@ from studio.analysis.diagnostics.families import (  # noqa: F401 (importing a fa
     overrides,
     prompts,
     providers,
+    references,
     scripts,
     servers,
     suppressions,
@@ -50,11 +52,17 @@ logger = logging.getLogger(__name__)
 _SORT_KEY = attrgetter("path", "line", "column", "end_line", "end_column", "severity", "code", "message", "subject")
 
 
-def check(project: ProjectSnapshot, environment: Environment | None = None) -> list[Problem]:
-    """Find every Problem, sorted by path and position. The default environment is that of this process."""
+def check(project: ProjectSnapshot, environment: Environment | None = None, file_seconds: float = inf) -> list[Problem]:
+    """Find every Problem, sorted by path and position. The default environment is that of this process.
+
+    `file_seconds` limits the time for opening PDFs and other such references. A later call opens the rest.
+    """
+    problems = _problems(project, environment)
+    if in_files := references.check_reference_files(project, file_seconds):
+        problems = sorted([*problems, *suppressions.without_suppressed(project, in_files)], key=_SORT_KEY)
     # A Problem in a shared file is found once for each subject, and shown once.
     unique: dict[Problem, Problem] = {}
-    for problem in _problems(project, environment):
+    for problem in problems:
         unique.setdefault(replace(problem, subject="", data=None), problem)
     return list(unique.values())
 

@@ -94,7 +94,7 @@ class Reach:
                     self._subjects.add(path)
         if settings.database and (database := relative_path(agent.product_path, settings.database)):
             self._subjects.add(database)
-        models = [settings.llm_interface, settings.secondary_model, settings.compaction_interface]
+        models = [settings.llm_interface, settings.secondary_model, settings.compaction_interface, agent.embeddings]
         if agent.spawners:  # a spawner's call may choose any model
             models += self._project.team.config.llm_interfaces
         for name in filter(None, models):

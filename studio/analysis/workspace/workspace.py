@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 _TYPING_PAUSE = 0.12
 _POLL_INTERVAL = 0.7  # seconds; a large project, or a window at the back, is looked at less often
 _POLL_INTERVAL_PER_SCAN = 25  # the wait is at least this many times what a scan costs
+_FILE_SECONDS = 0.05  # for opening new PDFs and the like in one look at the disk; typing opens none
 log = logging.getLogger(__name__)
 
 
@@ -345,7 +346,7 @@ class Workspace:
         files = self._all_files.paths(rescan)
         if rescan is True and not is_first_reading:
             self._scan_cost = min(thread_time() - started, 0.1)
-        problems = check(project)
+        problems = check(project, file_seconds=_FILE_SECONDS if rescan is True else 0)
         if _history_only(project):
             problems = [problem for problem in problems if problem.code != "no-data-product"]
         return _Reading(project, problems, files)

@@ -2,10 +2,12 @@
 
 import asyncio
 import logging
-from collections.abc import Mapping
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
 from itertools import chain
 
 import aiohttp
+import msgspec
 from yarl import URL
 
 from studio.models.base import Receive
@@ -27,6 +29,29 @@ async def post(
     interface: LlmInterface, url: URL, headers: Mapping[str, str], body: bytes, reader: Reader, receive: Receive
 ) -> None:
     """Send one request, and pass the chunks that `reader` makes of the reply to `receive`. Raises RequestError."""
+    async with _posting(interface, url, headers, body) as response:
+        await _read(response, reader, receive)
+
+
+async def post_for_json(interface: LlmInterface, url: URL, headers: Mapping[str, str], body: bytes) -> object:
+    """Send one request, and give its reply, which is JSON. Raises RequestError."""
+    reply = bytearray()
+    async with _posting(interface, url, headers, body) as response:
+        async for data in response.content.iter_any():
+            reply += data
+            if len(reply) > _LONGEST_EVENT:
+                raise too_long()
+    try:
+        return msgspec.json.decode(reply)
+    except ValueError:
+        raise _not_a_reply(bytes(reply)) from None
+
+
+@asynccontextmanager
+async def _posting(
+    interface: LlmInterface, url: URL, headers: Mapping[str, str], body: bytes
+) -> AsyncIterator[aiohttp.ClientResponse]:
+    """Give the response to a request that was accepted. Failures, also while it is read, become RequestErrors."""
     session = await shared_session()
     try:
         # A redirect would take a key in a header such as `x-api-key` along to any host.
@@ -35,7 +60,7 @@ async def post(
         async with session.post(url, data=body, headers=headers, allow_redirects=follows, **options) as response:
             if response.status != 200:
                 raise refused(response.status, await error_body(response), response.headers)
-            await _read(response, reader, receive)
+            yield response
     except (aiohttp.ClientError, OSError, ValueError) as error:
         raise connection_failure(error, interface) from None
 

@@ -3,6 +3,7 @@
 import asyncio
 import os
 import re
+from copy import deepcopy
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
@@ -97,17 +98,35 @@ async def _call(request: Outgoing, traffic: "Traffic") -> Any:
     # litellm edits what it is given, so it gets a copy.
     fields = {**request.params, "messages": messages, "tools": request.tools or None}
     options = msgspec.json.decode(msgspec.json.encode(fields))
-    if interface.api_base:
-        options["api_base"] = interface.api_base
-    if request.key or (interface.api_base and not has_own_login(interface)):
-        options["api_key"] = request.key or _NO_KEY
     if "reasoning_effort" in options and _has_free_name(interface):
         options.setdefault("allowed_openai_params", ["reasoning_effort"])
-    options |= {"num_retries": 0, "max_retries": 0, "timeout": _LONGEST_REQUEST}
+    options |= _connection_options(interface, request.key)
     try:
         return await load().acompletion(model=interface.model, **options)
     except Exception as error:
         raise traffic.failure or _request_error(error, interface) from None
+
+
+async def embed(interface: LlmInterface, key: str | None, params: dict[str, Any], texts: list[str]) -> object:
+    """Ask for the embeddings of the texts, and give the reply in OpenAI's layout. Raises RequestError."""
+    from studio.models.transports.litellm_http import carrying
+
+    options = deepcopy(params) | _connection_options(interface, key)
+    with carrying(interface) as traffic:
+        try:
+            return await load().aembedding(model=interface.model, input=texts, **options)
+        except Exception as error:
+            raise traffic.failure or _request_error(error, interface) from None
+
+
+def _connection_options(interface: LlmInterface, key: str | None) -> dict[str, Any]:
+    """Give litellm the address and the key, and leave retries and time limits to the caller."""
+    options: dict[str, Any] = {"num_retries": 0, "max_retries": 0, "timeout": _LONGEST_REQUEST}
+    if interface.api_base:
+        options["api_base"] = interface.api_base
+    if key or (interface.api_base and not has_own_login(interface)):
+        options["api_key"] = key or _NO_KEY
+    return options
 
 
 def _has_free_name(interface: LlmInterface) -> bool:

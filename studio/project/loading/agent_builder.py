@@ -167,8 +167,8 @@ class _Builder:
         for skill in skills:
             listed_tools += skill.tools
         references = self.resolver.get(("references", place.home, ""))
+        reference_files = self.resolver.get(("references", place.home, "files"))
         workers = _options(values["allow_sub_agents"], fields.WORKERS)
-        search = _options(values["search_reference"], fields.SEARCH)
         return AgentDef(
             id=place.id,
             name=place.name,
@@ -188,6 +188,7 @@ class _Builder:
             mcp_tool_filters={name: patterns for name, patterns in servers.items() if patterns is not None},
             skills=skills,
             references=references.value if references else (),
+            reference_files=reference_files.value if reference_files else (),
             hooks=hooks,
             sub_agents=self.sub_agents(),
             delegate=values["delegate"],
@@ -197,7 +198,7 @@ class _Builder:
             workers=WorkersDef(workers["prompt"], _optional_tuple(workers["tools"])) if workers else None,
             spawners=self.spawners(),
             planning=self.planning(),
-            search_reference=SearchDef(search["prompt"]) if search else None,
+            search_reference=self.search(),
             widget=values["widget"],
             settings=settings,
             inherits_database=settings.database is not None and "database" not in (values["settings"] or {}),
@@ -223,6 +224,15 @@ class _Builder:
             if flow := self.resolver.flow(word):
                 hooks[name] = flow
         return hooks
+
+    def search(self) -> SearchDef | None:
+        options = _options(self.values["search_reference"], fields.SEARCH)
+        if options is None:
+            return None
+        embeddings = options["embeddings"]
+        if embeddings:
+            self.resolver.interface(embeddings, "model")
+        return SearchDef(options["prompt"], embeddings.text if embeddings else None)
 
     def constraints(self) -> tuple[str, ...]:
         written = self.values["constraints"] or ()
@@ -301,6 +311,7 @@ class _Builder:
         values = source.values
         # A shared skill's flow may exist for one Data Product and not for another.
         resolver = self.resolver.within(source.path, skill_subject(source.path, self.place.product))
+        files = self.resolver.get(("skill-files", "", source.path))
         return SkillDef(
             name=name,
             path=source.path,
@@ -309,6 +320,7 @@ class _Builder:
             auto_load=auto_load,
             tools=build_tools(values.get("tools", ()), resolver, self.broken),
             tables=tuple(values.get("tables", ())),
+            files=files.value if files else (),
         )
 
     def inputs(

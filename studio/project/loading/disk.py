@@ -140,7 +140,10 @@ class Disk:
         self._sizes = _Cache(self._measure)
         self._tables = _Cache(self._read_tables)
         self._apis = _Cache(self._read_api)
-        self._file_caches: list[_Cache[Any]] = [self._texts, self._presence, self._sizes, self._tables, self._apis]
+        self._versions = _Cache(self._version_inside)
+        self._file_caches: list[_Cache[Any]] = [
+            self._texts, self._presence, self._sizes, self._tables, self._apis, self._versions,
+        ]  # fmt: skip
         self._watcher: Watcher | None = None
         self._unwatched: set[str] = set()  # with a watcher: the paths that a refresh must still look at
         self._work = 0  # the paths and entries that the current refresh has looked at
@@ -167,6 +170,10 @@ class Disk:
     def size(self, path: str) -> int:
         """Give a file's size in bytes, or 0 when there is no such file."""
         return self._get(self._sizes, path)
+
+    def version(self, path: str, known_inside: bool = False) -> str | Problem | None:
+        """Give a text that changes whenever the file may have, without opening the file. Otherwise like `text`."""
+        return self._get(self._versions, path, self._version if known_inside else None)
 
     def tables(self, path: str) -> frozenset[str] | None:
         """Name a SQLite file's tables and views, in lower case. None when they cannot be told."""
@@ -363,13 +370,26 @@ class Disk:
             return outside_problem(path)
         return os.path.isfile(self._full(path))  # noqa: PTH113 (never raises)
 
+    def _version_inside(self, path: str) -> str | Problem | None:
+        return self._why_forbidden(path) or self._version(path)
+
+    def _version(self, path: str) -> str | None:
+        stamp = self._stamp(path)
+        if stamp is None:
+            return None
+        version = f"{stamp.changed_ns} {stamp.modified_ns} {stamp.size} {stamp.inode}"
+        return version if _is_settled(stamp) else f"{version} seen at {time.time_ns()}"
+
     def _read_inside(self, path: str) -> str | Problem | None:
+        return self._why_forbidden(path) or self._read(path)
+
+    def _why_forbidden(self, path: str) -> Problem | None:
         if self._leads_outside(path):
             return outside_problem(path)
         if path != KEYS_FILE and self._leads_to_keys(path):
             message = "This file holds keys, or is a link to one that does. Remove it."
             return path_problem(path, "invalid-value", message)
-        return self._read(path)
+        return None
 
     def _leads_to_keys(self, path: str) -> bool:
         """Whether the path ends at a file of keys. `.env` may itself be a link, and then its target is one."""

@@ -9,6 +9,7 @@ SHARED = "SharedObjects"
 CONFIG_FILE = "studio.yaml"
 LOCAL_CONFIG_FILE = "studio.local.yaml"
 REFERENCE_ENDINGS = (".md", ".markdown")
+REFERENCE_FILE_ENDINGS = (".pdf", ".docx", ".html", ".htm", ".txt")
 DATA_ENDINGS = (".csv", ".tsv", ".jsonl")
 
 
@@ -63,7 +64,9 @@ class Layout(Struct):
     # Other YAML beside an agent.yaml, by folder and name. It is an agent only if a `sibling` entry names it.
     beside: dict[tuple[str, str], AgentPlace] = {}
     skills: dict[str, dict[str, str]] = {}  # the path of each, by Skills/ folder and name
-    references: dict[str, list[str]] = {}  # by top-level agent's folder
+    skill_files: dict[str, tuple[str, ...]] = {}  # by the path of a SKILL.md: the files beside it, relative to it
+    references: dict[str, list[str]] = {}  # the Markdown ones, by top-level agent's folder
+    reference_files: dict[str, list[str]] = {}  # the others, likewise
     misplaced_tests: dict[str, list[str]] = {}  # YAML in folders that are named for tests and are no agent's Evals/
     data_files: list[str] = []  # those in an Evals/ folder, whether a test uses them or not
     config_files: list[str] = []

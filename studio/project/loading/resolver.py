@@ -19,7 +19,7 @@ from studio.project.schema.types import Refers, SpannedStr
 
 SymbolKind = Literal[
     "flow", "skill", "agent", "product", "model", "mcp", "api", "operation", "file", "database", "openapi",
-    "program", "references", "unknown",
+    "program", "references", "skill-files", "unknown",
 ]  # fmt: skip
 SymbolKey = tuple[SymbolKind, str, str]  # kind, scope and name
 

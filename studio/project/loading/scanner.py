@@ -23,6 +23,7 @@ from studio.project.loading.layout import (
     CONFIG_FILE,
     DATA_ENDINGS,
     REFERENCE_ENDINGS,
+    REFERENCE_FILE_ENDINGS,
     SHARED,
     AgentPlace,
     Layout,
@@ -30,6 +31,7 @@ from studio.project.loading.layout import (
     skills_folder,
 )
 from studio.project.problems import Misplaced, path_problem
+from studio.secrets.key_files import is_named_like_keys
 from studio.util.spelling import nearest
 
 _SKIPPED = ("node_modules", "__pycache__", "site-packages")
@@ -39,7 +41,8 @@ _NO_FILES = ()
 _CONFIG_STEMS = ("studio", "studio.local")
 _AGENT_FOLDERS = ("Subagents", "Skills", "References", "Evals")
 _TEST_FOLDER = re.compile(r"(?i)evals?|evaluations?|tests?|(?:test[_-]?)?cases")
-_OTHER_DOCUMENT = re.compile(r"(?i)(?!(?:readme|licen[cs]e|notice)\.)(.+)\.(txt|rst|html?|pdf|docx?|odt|rtf)")
+_UNREAD_DOCUMENT = re.compile(r"(?i)(?!(?:readme|licen[cs]e|notice)\.).+\.(rst|doc|odt|rtf|pptx?|xlsx?|epub)")
+_SKILL_FOLDER_DEPTH = 6
 _MAX_MISPLACED_TESTS = 20  # of one folder; each is read
 # What a typo, or an editor that adds `.txt`, makes of each ending.
 _MISTYPED_ENDINGS = {
@@ -208,13 +211,35 @@ class _Scanner:
                 found.remove(name)
         if "References" in found:
             self.layout.references[place.home] = self.files_below(f"{place.home}/References", REFERENCE_ENDINGS)
-            self.report_unread_references(f"{place.home}/References")
+            self.layout.reference_files[place.home] = self.reference_files(f"{place.home}/References")
         return replace(
             place,
             own_skills=self.add_skills(f"{place.home}/Skills") if "Skills" in found else (),
             evals=self.test_files(f"{place.folder}/Evals") if "Evals" in found else (),
             children=self.add_sub_agents(place) if "Subagents" in found else (),
         )
+
+    def reference_files(self, folder: str) -> list[str]:
+        """Find the documents that are not Markdown, and report those of a kind that is not read.
+
+        One that has a Markdown file of the same name beside it is that file's original, and is passed over.
+        """
+        listing = self.listing(folder)
+        markdown_stems = {_stem(name, REFERENCE_ENDINGS) for name in listing.files}
+        paths = []
+        for name in listing.files:
+            is_word_lock = name.startswith("~$")  # Word keeps one beside each open document
+            is_mistyped = _MISTYPED_ENDINGS[REFERENCE_ENDINGS].search(name)
+            if name.rpartition(".")[0] in markdown_stems or is_word_lock or is_mistyped:
+                continue
+            if _stem(name, REFERENCE_FILE_ENDINGS):
+                paths.append(f"{folder}/{name}")
+            elif _UNREAD_DOCUMENT.fullmatch(name):
+                message = "No search finds this file. Convert it to PDF, DOCX, HTML, text or Markdown."
+                self.report(f"{folder}/{name}", "unread-reference", message)
+        for name in listing.folders:
+            paths += self.reference_files(f"{folder}/{name}")
+        return paths
 
     def test_files(self, folder: str) -> tuple[str, ...]:
         with self.problems_about(""):  # a misnamed test keeps no agent from running
@@ -252,10 +277,25 @@ class _Scanner:
         for name in self.listing(folder).folders:
             if "SKILL.md" in self.listing(f"{folder}/{name}").files:
                 self.add_unique(files, name, f"{folder}/{name}/SKILL.md")
+                beside = self.skill_files(f"{folder}/{name}", _SKILL_FOLDER_DEPTH)
+                self.layout.skill_files[f"{folder}/{name}/SKILL.md"] = tuple(sorted(set(beside) - {"SKILL.md"}))
             else:
                 self.report_misplaced(f"{folder}/{name}", _MARKDOWN, "A skill's folder needs a `SKILL.md`.")
         self.layout.skills[folder] = dict(sorted(files.items()))
         return tuple(sorted(files))
+
+    def skill_files(self, folder: str, depth: int) -> list[str]:
+        """Find the files that come with a skill, relative to the folder. Links and files of keys are not among them."""
+        listing = self.disk.listing(folder)
+        if folder not in self.can_enter:
+            self.layout.folders.append(folder)
+        if listing.is_foreign:
+            return []
+        files = [name for name in listing.files if name not in listing.links and not is_named_like_keys(name)]
+        for name in listing.folders:
+            if depth and name not in listing.links and name not in _SKIPPED:
+                files += (f"{name}/{inner}" for inner in self.skill_files(f"{folder}/{name}", depth - 1))
+        return files
 
     # Looking into folders
 
@@ -402,26 +442,6 @@ class _Scanner:
 
     def report_misnamed(self, folder: str, endings: tuple[str, ...], name: str) -> None:
         self.report_misplaced(folder, endings, f"Rename the folder to `{name}`.", join(posixpath.dirname(folder), name))
-
-    def report_unread_references(self, folder: str) -> None:
-        """Report documents that are not Markdown. The original of a converted one may stay beside it."""
-        listing = self.listing(folder)
-        markdown_stems = {_stem(name, REFERENCE_ENDINGS) for name in listing.files}
-        for name in listing.files:
-            document = _OTHER_DOCUMENT.fullmatch(name)
-            if not document or document[1] in markdown_stems or _MISTYPED_ENDINGS[REFERENCE_ENDINGS].search(name):
-                continue
-            stem, ending = document.groups()
-            path = f"{folder}/{name}"
-            is_text = ending.lower() == "txt"
-            advice = "End its name in `.md`." if is_text else "Convert it."
-            message = f"Only Markdown is searched, so no search finds this file. {advice}"
-            problem = path_problem(path, "unread-reference", message, self.subject)
-            if is_text:
-                problem = problem.with_data(Misplaced(path, f"{folder}/{stem}.md"))
-            self.layout.problems.append(problem)
-        for name in listing.folders:
-            self.report_unread_references(f"{folder}/{name}")
 
 
 def _project_above(root: Path) -> str:

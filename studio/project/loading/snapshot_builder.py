@@ -12,7 +12,7 @@ from typing import NamedTuple, TypeVar, cast
 
 from msgspec import Struct
 
-from studio.project.definitions import Config, McpInterface, ReferenceDef, Team
+from studio.project.definitions import Config, McpInterface, ReferenceDef, ReferenceFile, Team
 from studio.project.eval_cases import Case, looks_like_a_test, read_case
 from studio.project.loading.agent_builder import DEFAULT_SETTINGS, AgentNode, build_agent, skill_subject
 from studio.project.loading.config import api_symbols, build_config, interface_symbols
@@ -91,6 +91,8 @@ class SnapshotBuilder:
         for home, paths in self.layout.references.items():
             documents = tuple(self._read_reference(home, path) for path in paths)
             self._symbols["references", home, ""] = Symbol(f"{home}/References", 1, documents)
+        for home, paths in self.layout.reference_files.items():
+            self._symbols["references", home, "files"] = Symbol(f"{home}/References", 1, self._reference_files(paths))
         agents = self._read_agents()
 
         old_symbols = previous.symbols if previous else {}
@@ -192,6 +194,8 @@ class SnapshotBuilder:
         for name, path in files.items():
             source = self._source(path, read_skill)
             self._symbols["skill", folder, name] = Symbol(path, 1, source)
+            if beside := self.layout.skill_files.get(path):
+                self._symbols["skill-files", "", path] = Symbol(path, 1, beside)
             self._needs_tables |= "tables" in source.values
             skills.append(SkillFile(name, path, source.values.get("description", "").strip()))
         return tuple(skills)
@@ -223,6 +227,17 @@ class SnapshotBuilder:
             description=source.values.get("description", ""),
             body=source.body,
         )
+
+    def _reference_files(self, paths: list[str]) -> tuple[ReferenceFile, ...]:
+        files = []
+        for path in paths:
+            self.named_paths.add(path)
+            version = self._disk.version(path, known_inside=path not in self.layout.links)
+            if isinstance(version, Problem):
+                self._problems.append(version)
+            else:
+                files.append(ReferenceFile(path, version or ""))
+        return tuple(files)
 
     def _read_agents(self) -> list[_AgentFile]:
         """Read each agent's file and the files that it names, parents first."""

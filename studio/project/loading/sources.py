@@ -22,6 +22,7 @@ INTERFACE_SECTIONS: dict[str, Literal["model", "mcp", "api"]] = {
 }
 _OPENING = re.compile(r"^---[ \t]*$", re.MULTILINE)
 _CLOSING = re.compile(r"^(---|\.\.\.)[ \t]*$", re.MULTILINE)
+_YAML_START = re.compile(r"""(?:\n[ \t]*(?:#.*)?)*+(?:[\w"'.-]+[ \t]*(?::|$)|\{)""", re.MULTILINE)
 
 
 class Source(Struct, eq=False):
@@ -148,6 +149,10 @@ def read_skill(path: str, text: str) -> MarkdownSource:
 
 
 def read_reference(path: str, text: str) -> MarkdownSource:
+    """Read a Markdown reference. A `---` at its top that no key follows is a horizontal rule."""
+    opening, _ = front_matter(text)
+    if opening and not _YAML_START.match(text, opening.end()):
+        return _without_front_matter(path, text, [])
     return _read_markdown(path, text, REFERENCE)
 
 
@@ -172,4 +177,8 @@ def _read_markdown(path: str, text: str, record: ObjectType) -> MarkdownSource:
     elif record.one_of:
         message = "A skill starts with front matter. Add three lines: `---`, `description: …` and `---`."
         problems.append(path_problem(path, "front-matter", message))
+    return _without_front_matter(path, text, problems)
+
+
+def _without_front_matter(path: str, text: str, problems: list[Problem]) -> MarkdownSource:
     return MarkdownSource(path, text, problems, document=Document(path, text, None), values={}, body=text.strip())

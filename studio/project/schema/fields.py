@@ -191,7 +191,14 @@ PLANNING = ObjectType(
 )
 
 SEARCH = ObjectType(
-    "`search_reference`", {"enabled": _ENABLED, "prompt": Key(_PROSE, "Tells the model when to search.")}
+    "`search_reference`",
+    {
+        "enabled": _ENABLED,
+        "prompt": Key(_PROSE, "Tells the model when to search."),
+        "embeddings": Key(
+            Name("model"), "An embedding model, with which it also searches by meaning.", default_text="keywords alone"
+        ),
+    },
 )
 
 AGENT = ObjectType(
@@ -329,4 +336,5 @@ REFERENCE = ObjectType(
         "title": Key(Text(), "Names the document in search results.", default_text="the file's name", common=True),
         "description": Key(Text(), "What the document covers.", common=True),
     },
+    allows_others=True,
 )

@@ -82,7 +82,7 @@ def _record(record: ObjectType, with_required: bool = True) -> Schema:
         "type": ["object", "null"],
         "properties": {name: _key(key) for name, key in record.keys.items()},
         "patternProperties": {f"^x-{ignored}": {}, **{f"^{name}$": _off() for name in record.ignored_when_off}},
-        "additionalProperties": False,
+        "additionalProperties": record.allows_others,
     }
     if rules:
         schema["allOf"] = rules

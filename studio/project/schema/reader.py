@@ -40,7 +40,7 @@ from studio.project.yaml.tree import (
     is_unset,
     merge_sources,
 )
-from studio.util.spelling import did_you_mean, one_of
+from studio.util.spelling import did_you_mean, nearest, one_of
 
 FLAGS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 # Thousands may be grouped, but only in threes and never after a lone 0, so that `0,500` is not misread.
@@ -254,6 +254,8 @@ class _Reader:
     def report_unknown_key(self, key: Scalar, value: Node, record: ObjectType) -> None:
         name = key.value
         if name.startswith("x-") or not self.reporting:
+            return
+        if record.allows_others and not nearest(name, record.keys, cutoff=0.8):
             return
         is_switched_off = name in record.ignored_when_off and self.is_off(value)
         if is_switched_off or any(fnmatchcase(name, pattern) for pattern in record.ignored):

@@ -105,6 +105,7 @@ class ObjectType(Struct, frozen=True):
     all_of: tuple[str, ...] = ()
     ignored_when_off: tuple[str, ...] = ()  # other tools' features, which load only while they are switched off
     our_names: dict[str, str] = {}  # for keys that other tools name otherwise
+    allows_others: bool = False  # any other key is passed over, unless it looks like a misspelling of a known one
 
     @property
     def required(self) -> list[tuple[str, ...]]:

@@ -30,7 +30,10 @@ from studio.errors import StudioError
 from studio.runtime.steps.executor import Emit, Work
 from studio.runtime.steps.observer import Observer
 from studio.runtime.steps.signals import Halted, RunEnded, StepFailed, Suspended
+from studio.runtime.tools.references import references_digest
+from studio.runtime.tools.tool import Toolset
 from studio.runtime.turn.engine import Runtime
+from studio.runtime.turn.state import Run
 from studio.store.history import earlier_messages, message_of
 from studio.store.journal import ChatRecords, Journal
 from studio.store.opening import memory_store
@@ -38,7 +41,7 @@ from studio.traces.debugging import Divergence
 
 log = logging.getLogger(__name__)
 
-FROM_THE_PROJECT = ("read_skill", "search_references")  # they read its files and nothing else, so they run again
+FROM_THE_PROJECT = ("read_skill", "search_references")  # they read its files and nothing else, so they can run again
 
 
 _RequestParts = dict[str, Any]  # by the name that a divergence gives the part
@@ -69,6 +72,7 @@ class ReplayInterceptor(Observer):
         self._recording = {path: step for path, step in recording.items() if step_path.in_same_scope(path, ROOT)}
         self._replayed: Steps = {}
         self._compared: dict[StepPath, _Comparison] = {}  # by model call
+        self._runs: dict[StepPath, Run] = {}
 
     @property
     def recording(self) -> Steps:
@@ -76,6 +80,9 @@ class ReplayInterceptor(Observer):
 
     def recorded_context(self, run_path: StepPath) -> RecordedContext:
         return expect(self._recording[run_path], AgentRun).recorded_context
+
+    async def before_request(self, run: Run, toolset: Toolset) -> None:
+        self._runs[run.path] = run
 
     def asked_approval(self, path: StepPath) -> bool:
         question = question_of(self._recording[path]) if path in self._recording else None
@@ -103,7 +110,7 @@ class ReplayInterceptor(Observer):
             today = f"{step.source_file}:{flow_of(step)}"
             if then != today:
                 raise self._diverge(Divergence.at(path, f"its {step.span.name} hook is another flow", then, today))
-        if isinstance(recorded, ToolCall) and self._runs_again(recorded):
+        if isinstance(recorded, ToolCall) and self._runs_again(recorded) and not await self._keeps_search(recorded):
             await self._work_unless_edited(step, work, recorded)
         else:
             take_result(step, recorded)
@@ -117,6 +124,21 @@ class ReplayInterceptor(Observer):
             return True
         is_built_in = recorded.span.status == "done" and not (recorded.mocked or recorded.flow)
         return recorded.addressee is not None or (is_built_in and recorded.span.name in FROM_THE_PROJECT)
+
+    async def _keeps_search(self, recorded: ToolCall) -> bool:
+        """Whether the call is a search whose recorded result stands. Raises Halted if only a model could tell."""
+        if recorded.span.name != "search_references" or recorded.route:
+            return False
+        run = self._runs[recorded.path.parent]
+        if "output" in recorded.replaced or await self._is_search_unchanged(run, recorded):
+            return True
+        if run.agent.embeddings:
+            what = "its references or `embeddings` have changed, and a replay calls no embedding model"
+            raise self._diverge(Divergence.at(recorded.path, what))
+        return False
+
+    async def _is_search_unchanged(self, run: Run, recorded: ToolCall) -> bool:
+        return recorded.search is not None and recorded.search.references == await references_digest(run)
 
     async def run(self, step: AgentRun, work: Work) -> None:
         step.span.reused = True

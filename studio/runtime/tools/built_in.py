@@ -5,9 +5,7 @@ from datetime import datetime
 from studio.agents.built_in_tools import MAX_ROWS
 from studio.core.events import Widget, WidgetShown
 from studio.core.failures import Failure
-from studio.runtime.flows.threads import Job, any_lane
 from studio.runtime.steps.signals import StepFailed, invalid_arguments
-from studio.runtime.tools import references
 from studio.runtime.tools.tool import Call
 from studio.util.wording import counted, one_line
 
@@ -26,14 +24,6 @@ async def query(call: Call) -> str:
 
 async def current_datetime(_: Call) -> str:
     return datetime.now().astimezone().isoformat(timespec="seconds")
-
-
-async def search_references(call: Call) -> str:
-    """Give the passages of the agent's reference documents that best match the query."""
-    search = Job(lambda: references.search(call.run.agent.references, call.arguments["query"]))
-    passages = await search.on(any_lane)
-    call.step.span.summary = counted(len(passages), "passage")
-    return "\n\n---\n\n".join(passages) or "No passage matches. Try other words."
 
 
 async def show_widget(call: Call) -> str:

@@ -11,7 +11,7 @@ from studio.project.definitions import AgentDef, SpawnerDef, SubAgentDef, ToolDe
 from studio.runtime.apis.tools import api_tool
 from studio.runtime.handoffs import background, children, helpers, named
 from studio.runtime.mcp.tools import mcp_tools
-from studio.runtime.tools import built_in, planning, questions, skills
+from studio.runtime.tools import built_in, planning, questions, references, skills
 from studio.runtime.tools.flow_tools import flow_tool
 from studio.runtime.tools.tool import Tool, ToolKind, Toolset, ToolWork
 from studio.runtime.turn.state import Run
@@ -20,7 +20,7 @@ from studio.util.wording import one_line
 _WORK: dict[str, ToolWork] = {
     "query": built_in.query,
     "current_datetime": built_in.current_datetime,
-    "search_references": built_in.search_references,
+    "search_references": references.search_references,
     "show_widget": built_in.show_widget,
     "read_skill": skills.read_skill,
     "ask_user": questions.ask_user,

@@ -2,22 +2,35 @@
 
 from studio.agents.prompt import skill_text
 from studio.project.definitions import SkillDef
+from studio.runtime.flows.threads import Job, any_lane
 from studio.runtime.steps.signals import RunEnded, StepFailed, invalid_arguments
+from studio.runtime.tools import skill_files
 from studio.runtime.tools.tool import Call
 from studio.runtime.turn.state import Run
 
 
 async def read_skill(call: Call) -> str:
-    """Give a skill's text, with the current schema of the tables that it names."""
+    """Give a skill's text, with the current schema of the tables that it names, or the text of one of its files."""
     name = call.arguments["name"]
     skills = {skill.name: skill for skill in call.run.agent.skills}
     skill = skills.get(name)
     if skill is None:
         raise invalid_arguments(f"There is no skill “{name}”. Yours: {', '.join(skills)}.")
+    if file := skill_files.file_asked_for(skill, call.arguments.get("file")):
+        return await _read_file(call, skill, file)
     call.step.span.summary = skill.name
     call.step.source_file = skill.path
     schema = await _recorded_schema(call.run, skill) if skill.tables else ""
-    return skill_text(skill, schema)
+    text = skill_text(skill, schema)
+    return f"{text}\n\nIts files, for `file`: {skill_files.listed_files(skill)}" if skill.files else text
+
+
+async def _read_file(call: Call, skill: SkillDef, name: str) -> str:
+    context = call.run.context
+    call.step.source_file = skill_files.path_of(skill, name)
+    text = await Job(lambda: skill_files.read_file(context.team.root, skill, name)).on(any_lane)
+    call.step.span.summary = f"{skill.name}/{name}"
+    return context.services.secrets.mask(text)
 
 
 async def live_schemas(run: Run, skills: list[SkillDef]) -> dict[str, str]:

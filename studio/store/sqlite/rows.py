@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeVar
 from msgspec import UNSET, json
 from msgspec.structs import replace
 
-from studio.core.steps import AgentRun, ModelCall, Step
+from studio.core.steps import AgentRun, ModelCall, Step, ToolCall
 from studio.store.errors import damaged
 from studio.store.sqlite.schema import BLOB_PADDING
 
@@ -98,6 +98,9 @@ class StepRows:
                 stored.input = replace(stored.input, system=None)
             if tools:
                 stored.input = replace(stored.input, tools=None)
+        elif isinstance(step, ToolCall) and step.search and span.usage:
+            counted = span.started if is_counted else None
+            subject = step.search.model
         elif isinstance(step, AgentRun):
             counted = span.started if is_counted else None
             subject = step.agent_id or None

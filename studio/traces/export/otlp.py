@@ -211,6 +211,8 @@ def _tool_attributes(step: ToolCall) -> Json:
         "gen_ai.tool.call.id": step.call_id,
         "gen_ai.tool.call.arguments": _text(step.input),
         "gen_ai.tool.call.result": _text(step.output),
+        "studio.embedding_model": step.search.model if step.search else None,
+        **_usage_attributes(step),
     }
 
 
@@ -239,17 +241,21 @@ def _model_attributes(step: ModelCall, params: Json, messages: Raw, tools: str |
         "gen_ai.tool.definitions": tools,
         "studio.interface": step.interface,
     }
-    # Only here, and only once: a collector adds up the usage of every span.
+    return attributes | _usage_attributes(step)
+
+
+def _usage_attributes(step: ModelCall | ToolCall) -> Json:
+    """Give what the step itself has used, and only once: a collector adds up the usage of every span."""
     usage = step.span.usage
-    if usage and not step.span.reused:
-        attributes |= {
-            "gen_ai.usage.input_tokens": usage.input_tokens,
-            "gen_ai.usage.output_tokens": usage.output_tokens,
-            "gen_ai.usage.cache_read.input_tokens": usage.cached_tokens or None,
-            "studio.usage.cost": usage.cost,
-            "studio.usage.estimated": usage.estimated or None,
-        }
-    return attributes
+    if usage is None or step.span.reused:
+        return {}
+    return {
+        "gen_ai.usage.input_tokens": usage.input_tokens,
+        "gen_ai.usage.output_tokens": usage.output_tokens,
+        "gen_ai.usage.cache_read.input_tokens": usage.cached_tokens or None,
+        "studio.usage.cost": usage.cost,
+        "studio.usage.estimated": usage.estimated or None,
+    }
 
 
 def _tool_definitions(tools: list[ToolSchema]) -> str | None:

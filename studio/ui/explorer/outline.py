@@ -12,6 +12,7 @@ from studio.project.problems import Problem
 
 if TYPE_CHECKING:
     from studio.project.definitions import FlowDef, SubAgentDef
+    from studio.project.loading.layout import Layout
     from studio.project.snapshot import Product, ProjectSnapshot
 
 
@@ -80,6 +81,10 @@ class _Team(NamedTuple):
     paths: set[str]  # the files that have a row in it
 
 
+def _references_in(layout: "Layout", home: str) -> list[str]:
+    return sorted([*layout.references.get(home, ()), *layout.reference_files.get(home, ())])
+
+
 def _team_sources(project: "ProjectSnapshot") -> dict[str, list[object]]:
     """For each top-level agent, the data that its rows are made from."""
     layout = project.layout
@@ -90,7 +95,7 @@ def _team_sources(project: "ProjectSnapshot") -> dict[str, list[object]]:
         place = node.place
         entries = node.definition.sub_agents
         if place.parent_id is None:
-            documents = layout.skills.get(f"{place.home}/Skills"), layout.references.get(place.home)
+            documents = layout.skills.get(f"{place.home}/Skills"), _references_in(layout, place.home)
             teams[place.id] = by_home[place.home] = [documents]
         links = entries and [nodes[entry.agent_id].place.path for entry in entries if entry.lu]
         by_home[place.home].append((place, entries, links, node.missing))
@@ -262,7 +267,7 @@ class _NodeBuilder:
             children.append(absent)
         if agent.parent_id is None:
             skills = layout.skills.get(f"{place.home}/Skills", {})
-            references = layout.references.get(place.home, ())
+            references = _references_in(layout, place.home)
             children += _group(
                 id, "Skills", [self.file(path, name, "skill", "warning") for name, path in skills.items()]
             )

@@ -3,13 +3,23 @@
 import logging
 from collections.abc import Iterator, Sequence
 from functools import partial
+from pathlib import Path
 
 from PySide6.QtCore import QPoint, Qt, QUrl, Signal
-from PySide6.QtGui import QContextMenuEvent, QDesktopServices, QKeyEvent, QMouseEvent
+from PySide6.QtGui import (
+    QContextMenuEvent,
+    QDesktopServices,
+    QDragEnterEvent,
+    QDragMoveEvent,
+    QDropEvent,
+    QKeyEvent,
+    QMouseEvent,
+)
 from PySide6.QtWidgets import QApplication
 
 from studio.analysis.workspace.workspace import Workspace
 from studio.ui.explorer.outline import VERBS, Node, ProjectOutline, Subject, all_nodes, tip_of
+from studio.ui.explorer.references import AddReferences
 from studio.ui.services.actions import Actions
 from studio.ui.widgets import Frame, Label, column, popup_menu
 from studio.ui.widgets.rows import KeyedList, Row, chevron_end
@@ -17,6 +27,7 @@ from studio.util.text_files import UnreadableText, read_text
 
 _log = logging.getLogger(__name__)
 
+_FOR_OTHER_PROGRAMS = (".pdf", ".docx")
 _FEW = 3  # up to this many Data Products or agents, the first view shows what is in them
 
 
@@ -46,6 +57,9 @@ class Explorer(Frame):
         self.tree.fold_requested.connect(self._set_expanded)
         self.tree.menu_requested.connect(self._show_menu)
         self.tree.delete_requested.connect(self._request_delete)
+        self.references = AddReferences(self, workspace, actions)
+        self.references.added.connect(self.reveal)
+        self.tree.files_dropped.connect(self._add_references)
         self.tree.selectionModel().currentChanged.connect(self._follow_selection)
         workspace.project_changed.connect(self._rebuild)
         workspace.files_changed.connect(self._rebuild)
@@ -92,6 +106,23 @@ class Explorer(Frame):
         self._redrawing = True
         self.tree.set_rows(list(self._rows(self._outline.roots, 0)))
         self._redrawing = False
+
+    def _add_references(self, files: list[Path], number: int) -> None:
+        """Add dropped files for the agent at or above that row. Anywhere else, they go to the current agent."""
+        node = self._shown[self.tree.rows[number].key] if number >= 0 else None
+        current = self._workspace.current_agent
+        agent_id = self._agent_around(number) or (current.id if current else "")
+        self.references.add(files, agent_id, beside=node.path if node else "")
+
+    def _agent_around(self, number: int) -> str:
+        """Give the id of the agent whose row this is or lies in, if any."""
+        depth = None
+        for row in reversed(self.tree.rows[: number + 1]):
+            if depth is None or (row.depth or 0) < depth:
+                depth = row.depth or 0
+                if agent_id := self._shown[row.key].agent_id:
+                    return agent_id
+        return ""
 
     def _request_delete(self) -> None:
         subject = self.current.subject if self.current else None
@@ -146,6 +177,8 @@ class Explorer(Frame):
 
     def _is_not_text(self, path: str) -> bool:
         """Whether a file, such as a database, can be selected but not shown."""
+        if path.lower().endswith(_FOR_OTHER_PROGRAMS):
+            return True
         if path and path not in self._workspace.project.sources:
             try:
                 read_text(self._workspace.root / path)
@@ -156,7 +189,9 @@ class Explorer(Frame):
 
     def _activate(self, row: Row) -> None:
         node = self._shown[row.key]
-        if node.path:
+        if node.path.lower().endswith(_FOR_OTHER_PROGRAMS):
+            QDesktopServices.openUrl(QUrl.fromLocalFile(self._workspace.root / node.path))
+        elif node.path:
             self.location_chosen.emit(node.path, node.line)
         else:
             self._set_expanded(row, not row.expanded)
@@ -188,14 +223,43 @@ class Explorer(Frame):
             kinds = ["file"] if node and node.path else ["agent", "skill", "flow", "file"]
         menu.addSeparator()
         menu.addActions([self._actions.item(f"project.new_{kind}") for kind in kinds])
+        if agent_id := self._agent_around(self.tree.currentIndex().row()):
+            self._workspace.select_agent(agent_id)
+            menu.addSeparator()
+            ids = ("project.add_references", "run.try_search")  # the second comes after the first paint
+            menu.addActions([self._actions.item(action.id) for action in self._actions if action.id in ids])
         menu.popup(point)
+
+
+def _accept_files(event: QDropEvent) -> list[Path]:
+    """Give the local files that are dragged, and accept them as copies. A move would delete the originals."""
+    files = [Path(url.toLocalFile()) for url in event.mimeData().urls() if url.isLocalFile()]
+    event.setDropAction(Qt.DropAction.CopyAction)
+    event.setAccepted(bool(files))
+    return files
 
 
 class _Tree(KeyedList):
     fold_requested = Signal(object, bool)
     menu_requested = Signal(QPoint)
     delete_requested = Signal()
+    files_dropped = Signal(list, int)  # their paths, and the number of the row, or -1 below the last
     _is_double_click = False  # the click that is ending is the second of two
+
+    def __init__(self, name: str) -> None:
+        super().__init__(name)
+        self.setAcceptDrops(True)
+
+    def dragEnterEvent(self, event: QDragEnterEvent) -> None:
+        _accept_files(event)
+
+    def dragMoveEvent(self, event: QDragMoveEvent) -> None:
+        if _accept_files(event):  # the selection shows where they would go
+            self.setCurrentIndex(self.indexAt(event.position().toPoint()))
+
+    def dropEvent(self, event: QDropEvent) -> None:
+        if files := _accept_files(event):
+            self.files_dropped.emit(files, self.indexAt(event.position().toPoint()).row())
 
     def clicked_at(self, row: Row, x: int) -> None:
         is_double_click = self._is_double_click

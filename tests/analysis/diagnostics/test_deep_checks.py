@@ -101,7 +101,6 @@ def act(parameters, above=""):
         (MODELS + "{model: ollama_chat/b, api_key_env: SHOP_API_KEY}", "unset-key", "api_key_env"),
         ("=== .env\n", "unset-key", "model"),
         (MODELS + "{model: ollama_chat/b}\nmcp_interfaces: {crm: {url: '${SHOP_CRM}'}}", "unset-key", "crm"),
-        (f"{GUIDE}Text", "reference-front-matter", "guide.md"),
         (f"{DESK}# studio: ignore link-cycel", "unknown-code", "link-cycel"),
         (f"{DESK}# studio: ignore", "unknown-code", "# studio: ignore"),
         (MODELS + "{model: ollama_chat/b}\nignore_problems: [zzz]", "unknown-code", "zzz"),

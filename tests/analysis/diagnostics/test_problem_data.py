@@ -73,6 +73,7 @@ settings: {{llm_interface: defualt, database: absent.db}}
 tools: [refund]
 skills: [stock]
 settings: {{database: stock.db}}
+search_reference: {{embeddings: scripted}}
 === shop/AI/Agents/clerk/References/guide.md
 # Guide
 === shop/AI/Agents/clerk/References/notes.txt

@@ -49,7 +49,7 @@ UNREACHABLE = "unreachable-import"
         (f"{DESK}hooks: {{post_tool_call: G}}\n{FLOW}def G(sql): ...", "guard-hides-argument", "G", "`query`"),
         (f"{DESK}hooks: {{step_start: LoadScope}}\n{REFUNDS}tools: [query]", "no-database", "query", "of its own"),
         (f"{DESK}search_reference: true", "no-references", "search_reference", "desk/References/"),
-        (f"{GUIDE}{REFERENCES}/Pack/faq.PDF\n", "unread-reference", "faq.PDF", "Convert"),
+        (f"{GUIDE}{REFERENCES}/Pack/faq.ODT\n", "unread-reference", "faq.ODT", "Convert"),
         (f"{CONFIG}{{model: mock, {SERVER}}}", "no-provider", "mock", "mean `openai/mock`"),
         (f"{CONFIG}{{model: our-own-7b}}", "no-provider", "our-own-7b", "`provider/model`"),
     ],
@@ -72,7 +72,7 @@ def test_a_mistake_in_the_setup_is_marked(tmp_path, files, code, marked, words):
         f"{DESK}tools: [query: {{enabled: no}}]",
         f"{DESK}settings: {{database: a.db}}\n{REFUNDS}tools: [query]\n=== shop/a.db\n",
         f"{REFUNDS}search_reference: true\n{GUIDE}{REFERENCES}/guide.pdf\n{REFERENCES}/a.png\n",
-        f"{REFERENCES}/LICENSE.txt\n",
+        f"{REFERENCES}/LICENSE.txt\nMIT",
         f"{CONFIG}{{model: gpt-4o, {SERVER}}}",
         f"{CONFIG}{{model: claude-sonnet-9, {SERVER}}}",
         f"{CONFIG}{{model: mock, {SERVER}, transport: direct}}",
@@ -93,7 +93,7 @@ def test_a_repeated_flow_is_an_error_once_something_names_it(tmp_path):
 @pytest.mark.parametrize(
     "files",
     [
-        f"{DESK}search_reference: true\n{GUIDE.replace('.md', '.txt')}",
+        f"{DESK}search_reference: true\n{GUIDE.replace('.md', '.md.txt')}",
         f"{CONFIG}{{model: mock, {SERVER}}}",
         f"=== studio.local.yaml\nllm_interfaces: {{defualt: {{model: openai/mock, {SERVER}}}}}",
     ],

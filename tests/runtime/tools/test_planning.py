@@ -89,7 +89,7 @@ async def test_reference_search_ranks_passages_and_names_their_sources(harness):
     queries = ['receipts refunded" OR (*', "手数料", "zebra"]
     harness.respond(main=[[call("search_references", query=query) for query in queries], echo])
     stemmed, japanese, nothing = (await harness.run()).answer.split(" | ")
-    assert stemmed.startswith("[Refunds] AI/Agents/main/References/Procedures/refund.md\n# Steps\nCheck the receipt")
+    assert stemmed.startswith("[Refunds] AI/Agents/main/References/Procedures/refund.md, Steps\nCheck the receipt")
     assert "海外" in japanese
     assert nothing.startswith("No passage")
     assert "Use it for policy." in str(harness.provider.requests[0].body["tools"])

@@ -33,11 +33,8 @@ TOOL_COLLISION = define_code(
 IDLE_RESPONSE_PROMPT = define_code(
     "idle-response-prompt", "warning", "A sub-agent's `response_prompt` is not used when its parent calls it."
 )
-NO_REFERENCES = define_code(
-    "no-references", "warning", "`search_reference` is on, but the agent has no reference to search."
-)
 
-yaml_fix(NO_DELEGATE_TAKER, NO_REFERENCES, "planning-in-sub-agent")(remove_key)
+yaml_fix(NO_DELEGATE_TAKER, "planning-in-sub-agent")(remove_key)
 
 
 @agent_check
@@ -114,13 +111,6 @@ def move_response_prompt(context: FixContext) -> Iterator[Fix]:
 
     yield context.edit("Move to constraints", make_edits)
     yield from remove_key(context)
-
-
-@agent_check
-def check_search_reference(node: AgentNode, project: ProjectSnapshot) -> Iterator[Problem]:
-    if node.definition.search_reference and not node.definition.references:
-        message = f"No search can find anything: there is no Markdown file in `{node.place.home}/References/`. Add one."
-        yield node.source.document.key_problem(["search_reference"], NO_REFERENCES, message)
 
 
 @agent_check

@@ -95,6 +95,9 @@ def written_models(project: ProjectSnapshot) -> list[WrittenModel]:
 def _find_written_models(project: ProjectSnapshot) -> Iterator[WrittenModel]:
     config = project.team.config
     for node in project.nodes.values():
+        embeddings = node.definition.embeddings
+        if embeddings and (inline := _inline_interface(project, embeddings)):
+            yield WrittenModel(inline, node.source.document, ["search_reference", "embeddings"])
         settings = node.source.values.get("settings")
         if not settings:
             continue
@@ -133,9 +136,9 @@ def _models_in_use(project: ProjectSnapshot) -> dict[str, bool]:
     for agent in project.team.agents.values():
         settings = agent.settings
         used[settings.llm_interface] = True
-        if agent.workers or agent.spawners or settings.compaction_interface:
+        if agent.workers or agent.spawners or settings.compaction_interface or agent.embeddings:
             for name in models_of(agent):
-                used[name] = used.get(name, False) or name != settings.compaction_interface
+                used[name] = used.get(name, False) or name not in (settings.compaction_interface, agent.embeddings)
     for name, gets_tools in list(used.items()):
         for interface in with_fallbacks(project.team.config, [name]):
             used[interface.name] = used.get(interface.name, False) or gets_tools

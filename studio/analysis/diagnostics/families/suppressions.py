@@ -27,6 +27,7 @@ CANNOT_SILENCE = define_code("cannot-silence", "warning", "A comment or `ignore_
 fix(UNKNOWN_CODE)(use_suggestion)
 yaml_fix(UNKNOWN_CODE, CANNOT_SILENCE)(remove_entry)
 
+_RETIRED_CODES = ("reference-front-matter",)  # projects may still silence these
 _MARKER = "studio:"
 _CODE = re.compile(r"\w+(?:-\w+)*")
 _COMMENT = re.compile(rf"(?P<opener>#|<!--)[ \t]*studio:[ \t]*ignore\b:?(?P<codes>(?:[ \t,]+{_CODE.pattern})*)")
@@ -42,6 +43,8 @@ def check_suppressed_codes(source: Source) -> Iterator[Problem]:
         found = _CODE.finditer(source.text, *comment.span("codes"))
         codes += [SpannedStr(code[0], *code.span()) for code in found] or [SpannedStr("", *comment.span())]
     for code in codes:
+        if code.text in _RETIRED_CODES:
+            continue
         if code.text not in CODES:
             unknown = UnknownName.among(code.text, CODES)
             message = f"There is no Problem code `{code.text[:80]}`." if code.text else "This silences nothing."

@@ -26,7 +26,8 @@ def rename_file(project: ProjectSnapshot, path: str, name: str) -> Refactoring:
     is_reference = any(path in paths for paths in project.layout.references.values())
     endings = (old.suffix, *REFERENCE_ENDINGS) if is_reference else (old.suffix,)
     is_data_set = path in project.layout.data_files
-    if (defines_flows or case or is_reference or is_data_set) and not name.endswith(endings):
+    is_document = any(file.path == path for file in project.reference_files)
+    if (defines_flows or case or is_reference or is_document or is_data_set) and not name.endswith(endings):
         raise StudioError(f"End the name in `{old.suffix}`, or the file is no longer read.")
     if defines_flows:
         raise_if_error(flow_file_error(project, path, name.removesuffix(".py")))

@@ -1,0 +1,42 @@
+"""The embeddings of a set of passages, and their similarity to a query."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from studio.knowledge.keywords import Scores
+
+Vector = Sequence[float]
+
+
+def packed(vector: Vector) -> bytes:
+    """Give a vector as it is stored: of length 1, so that a dot product is a cosine."""
+    values = np.asarray(vector, "<f4")
+    length = np.linalg.norm(values)
+    return (values / length if length else values).tobytes()
+
+
+class Vectors:
+    """One model's vector for each distinct text among the passages."""
+
+    def __init__(self, model: str, dimensions: int, keys: Sequence[str]) -> None:
+        """`keys` has the digest of each passage's text."""
+        self.model = model
+        self._row_of = {key: row for row, key in enumerate(dict.fromkeys(keys))}
+        self._rows = np.array([self._row_of[key] for key in keys], np.int32)  # by passage
+        self._matrix = np.empty((len(self._row_of), dimensions), np.float32)
+        self.missing = dict.fromkeys(self._row_of)  # the keys that have no vector yet, in order
+
+    def put(self, key: str, vector: bytes) -> None:
+        self._matrix[self._row_of[key]] = np.frombuffer(vector, "<f4")
+        self.missing.pop(key, None)
+
+    def put_all(self, vectors: Mapping[str, bytes]) -> None:
+        for key, vector in vectors.items():
+            self.put(key, vector)
+
+    def similarities(self, query: Vector) -> Scores:
+        """Give the cosine of the query and each passage. No vector may be missing."""
+        # Unlike `@`, `einsum` wakes no pool of threads, which would cost more than it saves on a busy machine.
+        cosines: Scores = np.einsum("ij,j->i", self._matrix, np.frombuffer(packed(query), "<f4"))
+        return cosines[self._rows]
