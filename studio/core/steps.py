@@ -14,6 +14,7 @@ from studio.core.usage import Usage
 from studio.errors import StudioError
 
 GuardDecision = Literal["allowed", "blocked", "asked"]
+Adjustment = Literal["order", "reasoning", "call_ids"]
 ApprovalState = Literal[
     "approved",
     "denied",
@@ -78,6 +79,7 @@ class Request(Struct, omit_defaults=True, gc=False):
     setup: dict[str, Any] | None = None  # the model that the project asked for, before any fallback
     params: dict[str, Any] = {}
     refused_chars: int = 0  # the size of the smallest request that the model found too long, in this chat or run
+    adjustments: tuple[Adjustment, ...] = ()  # how the messages were changed to suit the model that was asked last
 
 
 class FailedRequest(Struct, frozen=True):
