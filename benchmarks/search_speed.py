@@ -19,6 +19,7 @@ from contextlib import contextmanager
 from itertools import accumulate
 from pathlib import Path
 from statistics import median, quantiles
+from typing import NamedTuple
 
 from benchmarks.search_quality import REFERENCES, search_in, write_project
 from studio.analysis.diagnostics import check
@@ -27,12 +28,23 @@ from studio.project.loading.loader import ProjectLoader
 from tests.support.documents import pdf
 from tests.support.embedder import Embedder
 
+
+class Times(NamedTuple):
+    """Seconds on the clock, and of this process's CPU."""
+
+    clock: float
+    cpu: float
+
+    def __sub__(self, other: "Times") -> "Times":
+        return Times(self.clock - other.clock, self.cpu - other.cpu)
+
+
 DOCUMENTS = 2000
 EDITS = 20
 chance = random.Random(1)
 WORDS = ["".join(chance.choices("abcdefghiklmnoprstu", k=chance.randint(3, 9))) for _ in range(30_000)]
 FREQUENCIES = list(accumulate(1 / rank for rank in range(1, len(WORDS) + 1)))
-embedding_seconds = 0.0
+embedding_time = Times(0.0, 0.0)
 
 
 def words(count: int) -> str:
@@ -44,50 +56,61 @@ def megabytes() -> float:
     return int(Path("/proc/self/statm").read_text().split()[1]) * resource.getpagesize() / 1e6
 
 
+def now() -> Times:
+    """Read two clocks that stand still during a call of the embedding model."""
+    return Times(time.perf_counter(), time.process_time()) - embedding_time
+
+
+def report(title: str, times: list[Times]) -> None:
+    clock = [one.clock * 1000 for one in times]
+    slow = f", 95th percentile {quantiles(clock, n=20)[-1]:,.1f} ms" if len(times) > 1 else ""
+    print(f"{title:44} {median(clock):9,.1f} ms, own CPU {median(one.cpu for one in times) * 1000:,.1f} ms{slow}")
+
+
 @contextmanager
 def timed(title: str) -> Iterator[None]:
-    began, cpu_began = time.perf_counter(), time.process_time()
+    began = now()
     yield
-    seconds, cpu = time.perf_counter() - began, time.process_time() - cpu_began
-    print(f"{title:42} {seconds * 1000:8,.1f} ms, own CPU {cpu * 1000:,.1f} ms")
+    report(title, [now() - began])
 
 
 def count_embedding_time() -> None:
     embed = Models.embed
 
     async def counted(*arguments):
-        global embedding_seconds
-        began = time.perf_counter()
+        global embedding_time
+        began = now()
         try:
             return await embed(*arguments)
         finally:
-            embedding_seconds += time.perf_counter() - began
+            embedding_time = Times(time.perf_counter(), time.process_time()) - began
 
     Models.embed = counted
 
 
-async def seconds_to_search(loader: ProjectLoader) -> float:
+async def time_to_search(loader: ProjectLoader) -> Times:
     search = search_in(loader)
     query = words(10)
-    began = time.perf_counter() - embedding_seconds
+    began = now()
     await search.find(query)
-    return time.perf_counter() - embedding_seconds - began
+    return now() - began
 
 
 async def measure_search(title: str, root: Path, embedder: Embedder) -> None:
     loader = ProjectLoader(root)
-    print(f"\n{title}\nfirst search {await seconds_to_search(loader):.1f} s")
-    times = [await seconds_to_search(loader) * 1000 for _ in range(100)]
-    print(f"search: median {median(times):.1f} ms, 95th percentile {quantiles(times, n=20)[-1]:.1f} ms")
+    print(f"\n{title}")
+    report("first search", [await time_to_search(loader)])
+    report("search", [await time_to_search(loader) for _ in range(100)])
     times = []
     memory = []
     for number in range(EDITS):
         embedder.requests.clear()
         with (root / REFERENCES / f"{number}.md").open("a") as file:
             file.write(f"\n\n# {words(3)}\n\n{words(100)}")
-        times.append(await seconds_to_search(loader) * 1000)
+        times.append(await time_to_search(loader))
         memory.append(f"{megabytes():.0f}")
-    print(f"search after an edit: median {median(times):.0f} ms, texts embedded with the query: {len(embedder.texts)}")
+    report("search after an edit", times)
+    print(f"texts embedded for the last one, with its query: {len(embedder.texts)}")
     print(f"MB after each edit: {' '.join(memory)}")
     command = [sys.executable, "-m", "studio", "tool", str(root), "desk", "search_references", "--with"]
     with timed("`studio tool`, with the index on disk"):
