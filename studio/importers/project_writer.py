@@ -5,6 +5,7 @@ import posixpath
 from collections import Counter, deque
 from typing import Any, get_args
 
+from studio.analysis.edits.coding_agent_guide import GUIDE_FILE, guide_text
 from studio.analysis.edits.yaml.writer import Writer, inline
 from studio.importers.draft import Draft, DraftAgent, DraftModel, NameAllocator, ServerAccess
 from studio.project.definitions import MAX_DEPTH
@@ -30,6 +31,7 @@ def project_files(draft: Draft) -> tuple[dict[str, str], tuple[str, ...]]:
         writer.write(agent)
     files = writer.files
     files["studio.yaml"] = _yaml({"llm_interfaces": writer.interfaces, "mcp_interfaces": draft.servers or None}, "\n")
+    files[GUIDE_FILE] = guide_text()
     if writer.guards:
         files[f"{PRODUCT}/Flows/tool_guards.py"] = "\n\n".join([_GUARDS, *writer.guards])
     for name, (description, text) in draft.skills.items():

@@ -50,7 +50,9 @@ def test_an_empty_folder_gets_the_same_files_as_a_new_one(run_import, tmp_path):
     (tmp_path / "empty").mkdir()
     assert run_import(SMALL, into="empty").texts() == run_import(SMALL, into="deep/new").texts()
     names = {path.name for path in (tmp_path / "empty").iterdir()}
-    assert names == {".gitignore", "import-report.md", "studio.yaml", "team"} and not list(tmp_path.glob(".studio-*"))
+    assert names == {".gitignore", "AGENTS.md", "import-report.md", "studio.yaml", "team"} and not list(
+        tmp_path.glob(".studio-*")
+    )
 
 
 def test_a_project_that_would_have_an_error_is_not_written(run_import, tmp_path, monkeypatch):

@@ -13,6 +13,7 @@ from pathlib import Path, PurePosixPath
 from string import Template
 
 from studio.analysis.edits.changes import Change, CreateFile, Edit, TextEdit, apply_change, edited
+from studio.analysis.edits.coding_agent_guide import GUIDE_FILE, guide_text
 from studio.analysis.edits.values import set_value
 from studio.analysis.edits.yaml.writer import quoted
 from studio.errors import StudioError
@@ -221,6 +222,7 @@ def new_project(folder: Path, example: str | None = None) -> Path:
         for path in paths
         if path.name != LOCAL_CONFIG_FILE and not any(part.startswith((".", "__pycache__")) for part in path.parts)
     ]
+    files.append(CreateFile(GUIDE_FILE, guide_text()))
     ignored = hide_from_git(folder, (*NOT_FOR_GIT, "dist/"))
     apply_change(folder, Change("New project", (*files, *ignored)))
     if was_empty:  # a `.venv` or `.env` that was here before is somebody else's code
