@@ -144,7 +144,7 @@ def list_commands(folder: Path, count: int) -> Column:
     copying = cpu_seconds(partial(shutil.copy, folder / ".studio/history.db", folder / "copy.db"))
     command("chats", folder)
     column = {"Floor: read the rows": cell(floor), "Floor: copy the file": cell(copying)}
-    for words in ([], ["absent"], ["--agent", "agent-1"], ["--stats"]):
+    for words in ([], ["absent"], ["--agent", "agent-1"], ["--rating", "bad"], ["--origin", "http"], ["--stats"]):
         column[" ".join(["chats", *words])] = cell(command("chats", folder, *words)[0], floor)
     return column | {"chats --delete": cell(command("chats", folder, "--delete", chat_id)[0], copying)}
 

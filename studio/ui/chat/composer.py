@@ -10,11 +10,16 @@ from studio.ui.widgets.positions import document_text
 _MAX_LINES = 8
 
 
-class _Field(QPlainTextEdit):
+class MessageField(QPlainTextEdit):
+    """A text box in which Enter submits, and Shift+Enter starts a line."""
+
     submitted = Signal()
+    recall_wanted = Signal()  # Up was pressed while it was empty
 
     def keyPressEvent(self, event: QKeyEvent) -> None:
-        if event.key() not in (Qt.Key.Key_Return, Qt.Key.Key_Enter):
+        if event.key() == Qt.Key.Key_Up and self.document().isEmpty():
+            self.recall_wanted.emit()
+        elif event.key() not in (Qt.Key.Key_Return, Qt.Key.Key_Enter):
             super().keyPressEvent(event)
         elif event.modifiers() & Qt.KeyboardModifier.ShiftModifier:
             self.insertPlainText("\n")
@@ -33,7 +38,7 @@ class Composer(Frame):
 
     def __init__(self) -> None:
         super().__init__("card")
-        self.field = _Field(tabChangesFocus=True)
+        self.field = MessageField(tabChangesFocus=True)
         self.field.setProperty("variant", "bare")
         self.field.setAccessibleName("Message")
         self.field.document().setDocumentMargin(2)

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import partial
 
 from PySide6.QtCore import QObject, QPoint, Signal
-from PySide6.QtWidgets import QWidget
+from PySide6.QtWidgets import QApplication, QWidget
 
 from studio.analysis.diagnostics import blocking
 from studio.analysis.workspace.workspace import Workspace
@@ -14,6 +14,9 @@ from studio.ui.chat.banner import Banner
 from studio.ui.chat.connect import ConnectDialog
 from studio.ui.chat.interface_menu import interface_menu
 from studio.ui.chat.panel import ChatPanel
+from studio.ui.chat.ratings import Ratings
+from studio.ui.chat.resending import Resending
+from studio.ui.chat.turn_actions import TurnAction
 from studio.ui.chat.turn_view import Links
 from studio.ui.client.preflight import Preflight
 from studio.ui.client.runs import Runs
@@ -51,9 +54,9 @@ class RunController(QObject):
         self._runs = runs
         self._show_span = show_span
         self._chosen = self._chosen_agent()
-        self.chat = ChatPanel(
-            runs, actions, Links(show_span, self._fix_buttons, self.test_wanted.emit), preflight.check
-        )
+        self._turn_actions: list[TurnAction] = []
+        links = Links(show_span, self._fix_buttons, self.test_wanted.emit, self._turn_actions, self._run_turn_action)
+        self.chat = ChatPanel(runs, actions, links, preflight.check)
         self.chat.setEnabled(False)  # until `start`
         self.banner = Banner(runs, partial(self._fix_buttons, None))
         self.banner.raised.connect(lambda: docks.show("chat"))
@@ -65,6 +68,10 @@ class RunController(QObject):
         self.model.setProperty("tone", "muted")
         self.connect_offer = Button(CONNECT, "link", on_click=self._connect_model)
         self._add_actions()
+        resending = Resending(parent, runs, preflight.check, self.open_chat)
+        copy = TurnAction("chat.copy", "Copy Answer", _copy_answer, lambda state: bool(state.turn.answer), "copy")
+        for action in (copy, *resending.actions(), *Ratings(parent, runs).actions()):
+            self.add_turn_action(action)
 
     def start(self) -> None:
         """Enable the chat. Call it once all the panels that the chat leads to are there."""
@@ -102,6 +109,29 @@ class RunController(QObject):
             action("run.connect", CONNECT, self._connect_model, icon="model", group="runtime"),
             action("run.restart", "Restart Runtime", self.banner.restart, icon="refresh", group="runtime"),
         )
+
+    def add_turn_action(self, action: TurnAction) -> None:
+        """Offer an action under each turn that it suits, and in the menu for the latest turn."""
+
+        def holds(test: Callable[[TurnState], bool]) -> bool:
+            latest = self.chat.transcript.latest
+            return latest is not None and test(latest)
+
+        def run() -> object:
+            latest = self.chat.transcript.latest
+            return latest and action.run(latest)
+
+        self._turn_actions.append(action)
+        enabled = partial(holds, action.offered)
+        checked = partial(holds, action.checked) if action.checked else None
+        self._actions.add(
+            Action(
+                action.id, action.title, run, "Run/Latest Answer", action.shortcut, enabled, checked, group="runtime"
+            )
+        )
+
+    def _run_turn_action(self, action: TurnAction, state: TurnState) -> None:
+        self._actions.call(lambda: action.run(state))
 
     def _in_chat(self, then: Callable[[], object]) -> Callable[[], None]:
         """Wrap an action so that it first shows the chat and gives it the focus."""
@@ -236,3 +266,7 @@ class RunController(QObject):
         name = self._interface_name()
         settings = self.chat.agent.settings if self.chat.agent else None
         ConnectDialog(self._parent, self._workspace, self._runs, name, self._interface(), settings).open()
+
+
+def _copy_answer(state: TurnState) -> None:
+    QApplication.clipboard().setText(state.turn.answer)

@@ -69,6 +69,7 @@ class ChatPanel(Frame):
         self._without_agent = _NO_AGENT
         self._sending: object = None  # from Enter until the turn has started
         self._inputs_settled = False
+        self._last_message = ""  # of the chat that was open before this one
         self._welcomed: object = ()
         self._announced: object = None
         self.title = QTabBar(expanding=False, usesScrollButtons=False, elideMode=Qt.TextElideMode.ElideRight)
@@ -99,6 +100,7 @@ class ChatPanel(Frame):
         self.setFocusProxy(self.composer)
         self.composer.submitted.connect(self.send)
         self.composer.field.textChanged.connect(self.not_sent.hide)
+        self.composer.field.recall_wanted.connect(self._recall)
         self.composer.stop_wanted.connect(self.stop)
         self.transcript.refreshed.connect(self._refresh)
         self.transcript.chat_wanted.connect(self._choose)
@@ -232,6 +234,10 @@ class ChatPanel(Frame):
                 self.new_chat()
             self.composer.setFocus()
 
+    def _recall(self) -> None:
+        latest = self.transcript.latest
+        self.composer.field.insertPlainText(latest.turn.message if latest else self._last_message)
+
     def _follow_successor(self) -> None:
         if self._successor and self.status not in OPEN:
             self.new_chat()
@@ -324,6 +330,8 @@ class ChatPanel(Frame):
 
     def _show(self, chat_id: str | None) -> None:
         self._sending = None
+        if latest := self.transcript.latest:
+            self._last_message = latest.turn.message
         self.transcript.show_chat(chat_id)
         self.notifications.follow(chat_id)
         self.turn_shown.emit(self.transcript.latest)

@@ -113,6 +113,8 @@ class Transcript(QScrollArea):
             name = "a step"
         elif step.span.kind == "model":
             name = "a model call"
+        elif step.path.is_root:
+            name = f"message {journal.turn(step.span.trace_id).number}"
         else:
             name = step.span.name
         layout = row(IconLabel("refresh"), ElidedLabel(f"Rerun from {name}", "muted"), STRETCH, spacing=6)

@@ -2,7 +2,7 @@
 
 import logging
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, NamedTuple
@@ -24,12 +24,14 @@ from studio.ui.chat.cards import Bubble, CallCard, Footer, Notice, Stack
 from studio.ui.chat.charts import WidgetCard
 from studio.ui.chat.questions import answer_text
 from studio.ui.chat.reasoning import ReasoningView
+from studio.ui.chat.turn_actions import ActionRow, TurnAction
 from studio.ui.client.runs import Runs
 from studio.ui.client.turns import PLAN_TOOL, WIDGETS, TurnState
 from studio.ui.theme import theme
-from studio.ui.widgets import STRETCH, Button, Chip, ElidedLabel, IconLabel, Label, column, row
+from studio.ui.widgets import STRETCH, Button, Chip, ElidedLabel, Frame, IconLabel, Label, column, row
 from studio.ui.widgets.markdown import MarkdownView
 from studio.ui.widgets.styles import STATUS, elapsed, joined, moment
+from studio.ui.widgets.values import FittedText
 from studio.util.wording import counted, one_line
 
 SHOWN_CALLS = 6
@@ -46,6 +48,8 @@ class Links:
     show_span: Callable[[str], object]
     fixes: Callable[[TurnState | None], list[QWidget]]
     save_test: Callable[[TurnState], object]
+    actions: Sequence[TurnAction]  # more may be added later
+    run_action: Callable[[TurnAction, TurnState], object]
 
 
 class _Said(NamedTuple):
@@ -55,8 +59,19 @@ class _Said(NamedTuple):
     remark: str = ""  # the text before its tool calls
 
 
+class _NoteCard(Frame):
+    """The note of a turn's rating, with the actions on it."""
+
+    def __init__(self, state: TurnState, links: Links) -> None:
+        super().__init__("card")
+        self.text = FittedText("Note")
+        self.text.setPlainText(state.turn.rating_note)
+        self.buttons = ActionRow(state, "note", links.run_action)
+        self.setLayout(column(self.text, self.buttons, margins=(9, 7, 9, 5), spacing=2))
+
+
 class TurnView(QWidget):
-    """One turn: the user's message, cards for its calls, the answer, and a footer with its figures."""
+    """One turn: the user's message, cards for its calls, the answer with its buttons, and a footer with its figures."""
 
     def __init__(self, runs: Runs, state: TurnState, links: Links) -> None:
         super().__init__()
@@ -73,6 +88,8 @@ class TurnView(QWidget):
         self.widgets: Stack[QWidget] = Stack()
         self.answer = MarkdownView("Answer")
         self.error: Stack[Notice] = Stack()
+        self.answer_actions = ActionRow(state, "answer", links.run_action)
+        self.note: Stack[_NoteCard] = Stack()
         self.scripted = Chip("scripted")
         self.edited = Chip("edited", tone="accent")
         self.stop_button = Button("Stop", "link", on_click=self._stop)
@@ -90,6 +107,8 @@ class TurnView(QWidget):
                 self.widgets,
                 self.answer,
                 self.error,
+                self.answer_actions,
+                self.note,
                 self._footer,
                 spacing=8,
             )
@@ -110,6 +129,10 @@ class TurnView(QWidget):
         if turn.status == "done" and turn.error:  # an approved call did not run, whatever the answer says
             failure = [turn.error]
         self.error.keep(failure, lambda error: Notice(error, *self._links.fixes(state)))
+        self.answer_actions.refresh(self._links.actions)
+        self.note.keep([turn.rating_note] if turn.rating_note else [], lambda _: _NoteCard(state, self._links))
+        for card in self.note.items.values():
+            card.buttons.refresh(self._links.actions)
         self.scripted.setVisible(state.scripted)
         self.edited.setVisible(state.edited)
         self._save.setVisible(state.can_be_a_test)

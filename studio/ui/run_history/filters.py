@@ -12,6 +12,7 @@ from studio.ui.services.actions import Actions
 from studio.ui.widgets import Dialog, Label
 
 TYPING_MS = 150
+_NARROWEST_BOX = 70  # pixels; in a narrow panel the boxes give way to the buttons
 _YEARS = range(2000, 3000)
 _BETWEEN = "Between dates…"
 # Each period, and how many days before today it starts.
@@ -112,6 +113,7 @@ class Filters(QObject):
         self.boxes = (self.agent, self.status, self.rating, self.origin, self.period)
         for box in self.boxes:
             box.setProperty("variant", "filter")
+            box.setMinimumWidth(_NARROWEST_BOX)
         self._typing = QTimer(self, interval=TYPING_MS, singleShot=True)
         self._typing.timeout.connect(self.changed)
         self.text.textChanged.connect(lambda: self._typing.start())
