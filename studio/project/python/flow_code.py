@@ -10,6 +10,7 @@ from collections.abc import Iterable, Iterator
 from copy import copy
 from hashlib import sha256
 from pathlib import Path
+from typing import NamedTuple
 
 from studio.project.loading.disk import is_inside
 from studio.project.python.global_names import bound_name
@@ -17,6 +18,14 @@ from studio.project.python.imports import ReadSource, imports_in, possible_files
 
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 _OTHER_STATEMENTS = "its other statements"
+
+
+class ReachedStatement(NamedTuple):
+    """A top-level statement that a flow can reach."""
+
+    definition: str  # a key of `FlowCode.digests`
+    path: str
+    statement: ast.stmt
 
 
 class FlowCode:
@@ -40,14 +49,19 @@ class FlowCode:
     def digests(self, flow: str) -> dict[str, str]:
         """Give a digest of each definition that the flow can reach, by a name such as `storage.py: connect`."""
         if flow not in self._digests:
-            folder = posixpath.dirname(flow.rpartition(":")[0])
             units: dict[str, list[object]] = {}
-            for path, statements in sorted(self._reachable_code(flow).items()):
-                file = path.removeprefix(f"{folder}/")
-                for statement in statements:
-                    units.setdefault(f"{file}: {_name_of(statement)}", []).append(_normalize(statement))
+            for unit, _, statement in self.statements(flow):
+                units.setdefault(unit, []).append(_normalize(statement))
             self._digests[flow] = {unit: digest_of(code) for unit, code in units.items()}
         return self._digests[flow]
+
+    def statements(self, flow: str) -> Iterator[ReachedStatement]:
+        """Give each top-level statement that the flow can reach."""
+        folder = posixpath.dirname(flow.rpartition(":")[0])
+        for path, statements in sorted(self._reachable_code(flow).items()):
+            file = path.removeprefix(f"{folder}/")
+            for statement in statements:
+                yield ReachedStatement(f"{file}: {_name_of(statement)}", path, statement)
 
     def digest_from(self, path: str, statements: list[ast.stmt]) -> str:
         """Give one digest of some statements of a file, and of all that they import from the top folder."""
