@@ -1,10 +1,17 @@
 """What passes and failures say, when any rerun may go either way by chance."""
 
 from itertools import accumulate
-from math import comb, exp, lgamma
+from math import comb
 
 _CERTAIN = 0.995  # how likely a turning point must be before the search ends
 _SIGNIFICANCE = 0.05
+# The pairs of rates that are thought possible, before a turning point and from it on.
+_RATES = [
+    (low, high)
+    for low in (0.03, 0.1, 0.2, 0.35, 0.5, 0.65)
+    for high in (0.55, 0.7, 0.8, 0.9, 0.97)
+    if high - low > 0.25
+]
 
 
 class TurningPoint:
@@ -16,11 +23,18 @@ class TurningPoint:
     """
 
     def __init__(self, size: int) -> None:
-        self._hits = [0] * (size + 1)  # by count
-        self._misses = [0] * (size + 1)
+        # For each pair of rates, the probability that it holds and the turning point is 1, 2 and so on.
+        self._weights = {rates: [1 / (size * len(_RATES))] * size for rates in _RATES}
 
     def add(self, count: int, is_hit: bool) -> None:
-        (self._hits if is_hit else self._misses)[count] += 1
+        """Learn from one rerun, by Bayes' rule."""
+        for (low, high), weights in self._weights.items():
+            reached, not_reached = (high, low) if is_hit else (1 - high, 1 - low)
+            weights[:count] = [weight * reached for weight in weights[:count]]
+            weights[count:] = [weight * not_reached for weight in weights[count:]]
+        total = sum(map(sum, self._weights.values()))
+        for weights in self._weights.values():
+            weights[:] = [weight / total for weight in weights]
 
     def found(self) -> int | None:
         """Give the count at which the rate rises, once that is all but certain."""
@@ -33,21 +47,7 @@ class TurningPoint:
 
     def _chances(self) -> list[float]:
         """Give the probability of each count from 1 on."""
-        hits, misses = sum(self._hits), sum(self._misses)
-        below = list(zip(accumulate(self._hits), accumulate(self._misses), strict=True))[:-1]
-        # Beforehand, the first rate is taken to lean toward 0 and the second toward 1.
-        logs = [
-            _log_beta(hits_below + 1, misses_below + 2) + _log_beta(hits - hits_below + 2, misses - misses_below + 1)
-            for hits_below, misses_below in below
-        ]
-        highest = max(logs)
-        weights = [exp(log - highest) for log in logs]
-        total = sum(weights)
-        return [weight / total for weight in weights]
-
-
-def _log_beta(first: int, second: int) -> float:
-    return lgamma(first) + lgamma(second) - lgamma(first + second)
+        return [sum(weights) for weights in zip(*self._weights.values(), strict=True)]
 
 
 def is_proof(passes: int, passes_without: int, of: int) -> bool:
