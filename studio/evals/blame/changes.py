@@ -18,6 +18,8 @@ from studio.project.eval_cases import Case
 from studio.project.python.flow_code import ReachedStatement
 from studio.protocol.blame import ChangedLine
 
+_TELLING_CHARS = 4  # a shorter text may be part of a result by chance
+
 
 class Changes:
     """Compares today's project with what is known of the one that passed."""
@@ -92,12 +94,11 @@ class Changes:
         if self._read(path) is not None:
             return set()
         self.is_guess = True
-        new = set(map(repr, _leaves(call.output))) - set(map(repr, _leaves(earlier.output))) - {"None"}
         lines = {
             ChangedLine(one.path, node.lineno)
             for one in self._code.statements(f"{path}:{call.flow}")
             for node in ast.walk(one.statement)
-            if isinstance(node, ast.Constant) and repr(node.value) in new
+            if isinstance(node, ast.Constant) and _shows(call, node.value) and not _shows(earlier, node.value)
         }
         return lines or {ChangedLine(path, call.source_line or 1)}
 
@@ -122,6 +123,14 @@ class Changes:
         text = reader_of(self._project)(reached.path) or ""
         statement = reached.statement
         return Region(reached.path, text, statement.lineno, statement.end_lineno or statement.lineno)
+
+
+def _shows(call: ToolCall, literal: object) -> bool:
+    """Whether a number or a text from the code is in the call's result or error."""
+    values = [*_leaves(call.output), call.failure.full_text if call.failure else None]
+    if isinstance(literal, str) and len(literal.strip()) >= _TELLING_CHARS:
+        return any(isinstance(value, str) and literal in value for value in values)
+    return literal is not None and repr(literal) in map(repr, values)
 
 
 def _leaves(value: Any) -> Iterator[Any]:

@@ -2,7 +2,7 @@
 
 from studio.core import step_path
 from studio.core.json_values import as_text
-from studio.core.steps import AgentRun, ModelCall, Step, flow_of
+from studio.core.steps import AgentRun, ModelCall, Step, expect, flow_of
 from studio.evals.blame.swapping import ChatSteps, Place
 from studio.traces.compare.alignment import Match, MatchKeys, align
 
@@ -73,10 +73,13 @@ def _keys(place: Place, steps: ChatSteps) -> MatchKeys:
         calls = [Place(place.turn, place.path.parent.child(step_path.call(iteration, number))) for number in numbers]
         keys = [_keys(call, steps) for call in calls if call in steps]
         return (name, *(strict for strict, _ in keys)), (name, *(loose for _, loose in keys))
-    if side := place.path.call_side:
-        call = Place(place.turn, side.call)
-        around = _keys(call, steps) if call in steps else (None, None)
-        return tuple((name, flow_of(step), key) for key in around)
+    if place.path.call_side:
+        # The call itself never begins while its approval waits, so look at the reply that asked for it.
+        iteration, number = step_path.call_at(step.span.sort_key)
+        reply = steps[Place(place.turn, place.path.parent.child(step_path.model(iteration)))]
+        asked = expect(reply, ModelCall).reply.tool_calls[number - 1]
+        identity = (name, flow_of(step), asked.name)
+        return (identity, asked.arguments), identity
     child = steps.get(Place(place.turn, place.path.child(step_path.CHILD)))
-    identity = (name, child.span.name if child else None)
-    return (identity, as_text(step.input)), identity
+    target = (name, child.span.name if child else None)
+    return (target, as_text(step.input)), target
