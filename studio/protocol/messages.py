@@ -137,6 +137,13 @@ class TryTool(_Message):
     approve: bool = False
 
 
+class TrySearch(_Message):
+    """Search an agent's references, outside any chat. The reply's value is a `SearchResult`."""
+
+    agent: str
+    query: str
+
+
 class CheckMcp(_Message):
     """Connect to an MCP server that need not be saved. The reply's value is a `Connection`."""
 
@@ -238,7 +245,7 @@ class Ping(_Message):
 
 Debugging = SetBreakpoints | Resume | PlanRerun | RerunFrom | Replay | TakeSample
 Job = RunTests | PreviewCase | Build | Import | UpgradeHistory
-Workbench = DescribeTools | TryTool | CheckMcp | CheckApi | SignIn | SignOut | ListenForDebugger
+Workbench = DescribeTools | TryTool | TrySearch | CheckMcp | CheckApi | SignIn | SignOut | ListenForDebugger
 Command = (
     Send
     | Job

@@ -1,4 +1,4 @@
-"""The worker's part of the workbench: trying tools, testing connections, signing in and listening for a debugger."""
+"""The worker's part of the workbench: trying tools and searches, testing connections, signing in and debugging."""
 
 import asyncio
 from collections.abc import Callable, Mapping
@@ -8,6 +8,7 @@ from typing import assert_never
 from msgspec.structs import replace
 
 from studio.errors import StudioError
+from studio.models.client import Models
 from studio.project.definitions import ApiInterface
 from studio.project.openapi.files import read_openapi
 from studio.protocol import messages
@@ -15,6 +16,7 @@ from studio.protocol.connections import Connection, FoundTool
 from studio.runtime.apis.connection import check_connection
 from studio.runtime.debug.trial import describe_tools, try_tool
 from studio.runtime.mcp import setup
+from studio.runtime.tools.references import ReferenceSearch
 from studio.runtime.turn.engine import Runtime
 from studio.secrets.keys import Secrets
 from studio.util.wording import counted, one_line
@@ -31,6 +33,10 @@ async def do_workbench(runtime: Runtime, command: messages.Workbench, open_url: 
             return await describe_tools(runtime, agent, inputs)
         case messages.TryTool(agent, tool, arguments, inputs, approve):
             return await try_tool(runtime, agent, tool, arguments, inputs, approve=approve)
+        case messages.TrySearch(agent, query):
+            resolved = await asyncio.to_thread(runtime.source.resolve, agent)
+            models = Models(resolved.team, runtime.services.secrets)
+            return await ReferenceSearch(resolved.team, resolved.agent, models).find(query)
         case messages.CheckMcp():
             return await _check_mcp(runtime.root, command)
         case messages.CheckApi():

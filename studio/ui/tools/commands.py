@@ -47,6 +47,7 @@ class ToolCommands:
         add_for_agent("project.add_api", "Add API…", self.connect_api)
         add("project.keys", "Keys…", self.show_keys)
         add_for_agent("run.try_tool", "Try a Tool…", self.try_tool)
+        add_for_agent("run.try_search", "Try a Search…", self.try_search)
         add("run.attach", "Attach VS Code…", self._attach)
 
     async def try_tool(self, agent_id: str, pattern: str = "*") -> None:
@@ -55,6 +56,11 @@ class ToolCommands:
 
         if await self._services.preflight.check():
             TryDialog(self._services, self._agent(agent_id), pattern, self._chat_inputs(), self._show_span).show()
+
+    def try_search(self, agent_id: str) -> None:
+        from studio.ui.tools.search_dialog import SearchDialog
+
+        SearchDialog(self._services, self._agent(agent_id)).show()
 
     async def connect_mcp(self, agent_id: str, name: str = "") -> None:
         """Give the agent tools of a new MCP server, or of the one with that name."""
