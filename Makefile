@@ -27,7 +27,9 @@ lint: $(READY)
 # The peers have an environment of their own, apart from the product's dependencies.
 bench: $(READY) $(PEERS)/installed
 	$(BIN)/python -m compileall -q studio benchmarks
-	$(BIN)/python -m benchmarks.runtime studio floor agno=$(PEERS)/$(SCRIPTS)/python
+	$(BIN)/python -m benchmarks.runtime studio studio_plain floor safe_floor agno=$(PEERS)/$(SCRIPTS)/python
+	$(BIN)/python -m benchmarks.runtime studio autoagents=$(PEERS)/$(SCRIPTS)/python --work steps=20 --work chunks=2000
+	$(BIN)/python -m benchmarks.hosted $(PEERS)/$(SCRIPTS)/python
 	$(BIN)/python -m benchmarks.runtime litellm studio_litellm --work steps=20 --work chunks=2000
 	$(BIN)/python -m benchmarks.validate $(PEERS)/$(SCRIPTS)/check-jsonschema
 	$(BIN)/python -m benchmarks.interfaces

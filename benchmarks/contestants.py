@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 Run = Callable[[str, bool], Awaitable[str]]
+Tool = Callable[..., Awaitable[str]]
 PROMPT = "You are a test agent."
 LIMITS = "settings: {max_iterations: 1000, max_sub_agents: 5000, max_concurrency: 5000, parallel_tools: true}\n"
 
@@ -77,12 +78,12 @@ def agno(base: str, folder: Path) -> Run:
     return run
 
 
-def bare_loop(deltas: Callable[[list[dict[str, Any]]], Any]) -> Run:
+def bare_loop(deltas: Callable[[list[dict[str, Any]]], Any], tool: Tool = ping) -> Run:
     """The least that an agent loop can do: no checks, no events, no trace."""
 
     async def call_tool(call: dict[str, Any]) -> dict[str, Any]:
         arguments = json.loads(call["function"]["arguments"])
-        result = await (ping(**arguments) if "x" in arguments else run(arguments["input"], False))
+        result = await (tool(**arguments) if "x" in arguments else run(arguments["input"], False))
         return {"role": "tool", "tool_call_id": call["id"], "content": result}
 
     async def run(message: str, manager: bool) -> str:
@@ -104,7 +105,7 @@ def bare_loop(deltas: Callable[[list[dict[str, Any]]], Any]) -> Run:
     return run
 
 
-def floor(base: str, folder: Path) -> Run:
+def floor(base: str, folder: Path, tool: Tool = ping) -> Run:
     """A bare loop on aiohttp: the limit for Python."""
     import aiohttp
 
@@ -121,7 +122,45 @@ def floor(base: str, folder: Path) -> Run:
                         for choice in json.loads(line[6:].decode())["choices"]:
                             yield choice["delta"].get("content"), choice["delta"].get("tool_calls")
 
-    return bare_loop(deltas)
+    return bare_loop(deltas, tool)
+
+
+def safe_floor(base: str, folder: Path) -> Run:
+    """The floor with Studio's two guarantees: a call is synced to the disk first, and runs in another process."""
+    import sqlite3
+    import subprocess
+    import sys
+    from concurrent.futures import ThreadPoolExecutor
+
+    history = sqlite3.connect(folder / "calls.db", isolation_level=None, check_same_thread=False)
+    history.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; CREATE TABLE calls (x)")
+    writer = ThreadPoolExecutor(1)
+    answering = "import sys\nfor line in sys.stdin: sys.stdout.write('pong ' + line); sys.stdout.flush()"
+    worker = subprocess.Popen([sys.executable, "-c", answering], stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+
+    async def call_safely(x: int) -> str:
+        await asyncio.wrap_future(writer.submit(history.execute, "INSERT INTO calls VALUES (?)", [x]))
+        worker.stdin.write(b"%d\n" % x)
+        worker.stdin.flush()
+        return worker.stdout.readline().decode().strip()
+
+    return floor(base, folder, call_safely)
+
+
+def autoagents(base: str, folder: Path) -> Run:
+    """A framework with a core in Rust, which stores no trace. It has no sub-agents here."""
+    from autoagents_py import AgentBuilder, LLMBuilder, tool
+    from autoagents_py.prebuilt import ReActAgent, SlidingWindowMemory
+
+    # Its `openai` back end speaks the Responses API, and the others here speak Chat Completions.
+    llm = LLMBuilder("openrouter").api_key("mock").base_url(f"{base}/").model("mock").build()
+    agent = ReActAgent("solo", PROMPT).tools([tool(description="Return pong.")(ping)]).max_turns(1000)
+
+    async def run(message: str, manager: bool) -> str:
+        handle = await AgentBuilder(agent).llm(llm).memory(SlidingWindowMemory(1000)).build()
+        return [chunk["response"] async for chunk in handle.run_stream(message)][-1]  # the last holds the whole
+
+    return run
 
 
 def litellm(base: str, folder: Path) -> Run:

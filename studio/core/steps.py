@@ -1,4 +1,7 @@
-"""The steps of a trace. Each has a `Span`, which is its row, and an `input` and an `output` of its own types."""
+"""The steps of a trace. Each has a `Span`, which is its row, and an `input` and an `output` of its own types.
+
+A sequence that is mostly empty is a tuple. The garbage collector would track an empty list for each of 100,000 steps.
+"""
 
 from typing import Any, Literal, TypeVar
 
@@ -108,8 +111,8 @@ class ModelCall(_Step, kw_only=True, tag="model_call"):
     model: str | None = None
     reasoning: str | None = None
     finish_reason: str | None = None
-    failed_requests: list[FailedRequest] = []
-    fallback_segments: list[FallbackSegment] = []  # where the span `fell_back`
+    failed_requests: tuple[FailedRequest, ...] = ()
+    fallback_segments: tuple[FallbackSegment, ...] = ()  # where the span `fell_back`
     resent: bool = False  # a request went out twice, as its connection closed with no reply
     unparsed: dict[int, str] = {}  # by call index: arguments that were not JSON, as they came
 
@@ -174,7 +177,7 @@ class ToolCall(_CodeStep, kw_only=True, tag="tool_call"):
     """One call that a model asked for. Its input is the arguments of its last attempt; its output, the whole result."""
 
     call_id: str | None = None  # the provider's
-    attempts: list[CallAttempt] = []  # empty where there was one, and no guard judged it
+    attempts: tuple[CallAttempt, ...] = ()  # empty where there was one, and no guard judged it
     refused: bool = False  # it never ran
     effect: bool = False  # a flow or an MCP tool was started, or a task was made
     read_only: bool = False  # by its author's word, that changed nothing

@@ -57,8 +57,8 @@ class DetailJson(Struct, omit_defaults=True):
     model: str | None = None
     reasoning: str | None = None
     finish_reason: str | None = None
-    failed_requests: list[FailedRequest] | None = field(default=None, name="attempts")
-    fallback_segments: list[FallbackSegment] | None = field(default=None, name="legs")
+    failed_requests: tuple[FailedRequest, ...] | None = field(default=None, name="attempts")
+    fallback_segments: tuple[FallbackSegment, ...] | None = field(default=None, name="legs")
     resent: bool = False
     unparsed: dict[int, str] | None = None
     call_id: str | None = None

@@ -193,8 +193,8 @@ def _model_call(span: Span, request: Json, reply: Json, detail: DetailJson) -> M
         model=detail.model,
         reasoning=detail.reasoning,
         finish_reason=detail.finish_reason,
-        failed_requests=detail.failed_requests or [],
-        fallback_segments=detail.fallback_segments or [],
+        failed_requests=detail.failed_requests or (),
+        fallback_segments=detail.fallback_segments or (),
         resent=detail.resent,
         unparsed=detail.unparsed or {},
     )

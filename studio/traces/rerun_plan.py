@@ -351,7 +351,7 @@ def _prepare_to_redo(step: Step) -> Step:
     _reopen(_clear_work(step))
     if isinstance(step, ToolCall):
         step.question = None
-        step.attempts = []
+        step.attempts = ()
         if not step.route:  # it was the old result
             step.span.summary = of_value(step.input)
     return step

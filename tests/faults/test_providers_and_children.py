@@ -185,4 +185,4 @@ async def test_a_request_that_went_out_twice_is_on_record(harness, monkeypatch):
     harness.provider.respond = lambda request: next(replies)
     done = await harness.run()
     first, second = (harness.journal.step(f"{done.trace_id}.m{number}") for number in (1, 2))
-    assert (done.answer, first.resent, second.resent, second.failed_requests) == ("Fine", False, True, [])
+    assert (done.answer, first.resent, second.resent, second.failed_requests) == ("Fine", False, True, ())

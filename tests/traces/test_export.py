@@ -84,14 +84,10 @@ async def test_a_chat_file_of_format_1_opens_whole_and_goes_on(harness, file):
     user_messages = [
         message["content"] for message in harness.provider.requests[-1].messages if message["role"] == "user"
     ]
-    assert [user_messages[0], user_messages[1][-7:], *user_messages[2:]] == [
-        "Write a report",
-        "Written",
-        "Pay",
-        "Fail",
-        "Pay again",
-        "More",
-    ]
+    first, second, *rest = "\n\n".join(user_messages).split("\n\n")  # neighbouring messages are sent as one
+    assert first == "Write a report"
+    assert second.endswith("Written")
+    assert rest == ["Pay", "Fail", "Pay again", "More"]
 
 
 async def test_an_imported_chat_has_nothing_left_to_run_and_can_go_on(harness, file):

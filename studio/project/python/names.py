@@ -1,4 +1,4 @@
-"""The names that a Python file defines, and those that it uses and never defines. pyflakes resolves the scopes."""
+"""The names that a Python file defines, and those that it uses and never defines, which pyflakes finds."""
 
 import ast
 import logging
@@ -7,9 +7,10 @@ import warnings
 from collections.abc import Iterator
 from functools import lru_cache
 
-from pyflakes.checker import Builtin, Checker, ModuleScope
+from pyflakes.checker import Checker
 from pyflakes.messages import UndefinedName
 
+from studio.project.python.global_names import global_names
 from studio.project.python.imports import PARSER_LOCK, parse
 
 logger = logging.getLogger(__name__)
@@ -24,11 +25,7 @@ def importable_names(text: str) -> frozenset[str] | None:
     """Collect the names that other files can import from valid Python. Give None if only running it would tell."""
     if _DYNAMIC.search(text):
         return None
-    checker = _analyse(parse(text))
-    if checker is None:
-        return None
-    scope = next(scope for scope in checker.deadScopes if isinstance(scope, ModuleScope))
-    return frozenset(name for name, binding in scope.items() if not isinstance(binding, Builtin))
+    return frozenset(global_names(parse(text)))
 
 
 def undefined_names(module: ast.Module) -> Iterator[tuple[ast.Name, set[str]]]:

@@ -93,7 +93,7 @@ class Rewriter:
         if name in ("unparsed", "replaced"):  # their keys are not names of fields
             return {key: self.data(item) for key, item in value.items()}
         if name in ("attempts", "failed_requests"):
-            return list(map(self._rewritten, value))
+            return tuple(map(self._rewritten, value))
         return self._rewritten(value)
 
     def _rewritten(self, value: Any) -> Any:

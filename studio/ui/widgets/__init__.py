@@ -24,16 +24,16 @@ from studio.ui.widgets.controls import (
 from studio.ui.widgets.dialogs import Dialog, choose, show_message
 
 __all__ = [
+    "ENTER",
+    "STRETCH",
     "Button",
     "Chip",
     "Dialog",
-    "ENTER",
     "ElidedLabel",
     "EmptyState",
     "Frame",
     "IconLabel",
     "Label",
-    "STRETCH",
     "choose",
     "column",
     "picker",

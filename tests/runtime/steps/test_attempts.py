@@ -30,11 +30,11 @@ async def test_each_edit_begins_an_attempt_with_its_own_verdicts(harness):
     done = await turn
 
     (step,) = harness.steps(done, "pay")
-    assert step.attempts == [
+    assert step.attempts == (
         CallAttempt(1, {"amount": 5}, [GuardVerdict("Limit", "allowed")]),
         CallAttempt(2, {"amount": 50}, [GuardVerdict("Limit", "allowed")]),
         CallAttempt(3, {"amount": 500}, [GuardVerdict("Limit", "blocked")]),
-    ]
+    )
     assert [guard.path for guard in harness.steps(done, "before")] == [".t1-1-before", ".t1-1-before2", ".t1-1-before3"]
     assert step.failure.code == "blocked_by_guard"
     assert harness.log == []
