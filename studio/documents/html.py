@@ -2,11 +2,12 @@
 
 from typing import Any
 
-from studio.documents.sections import Outline, Section
+from studio.documents.sections import Outline, Section, too_large
 
-_LEVELS = {f"h{level}": level for level in range(1, 7)}
-_UNSEEN = frozenset({"head", "script", "style", "template", "noscript", "svg", "nav", "iframe"})
+_LEVELS = {"title": 0} | {f"h{level}": level for level in range(1, 7)}
+_UNSEEN = frozenset({"script", "style", "template", "noscript", "svg", "nav", "iframe"})
 _CELLS = ("td", "th")
+_CELL_END = " | "
 _BLOCKS = frozenset({
     "address", "article", "aside", "blockquote", "body", "caption", "dd", "details", "div", "dl", "dt", "fieldset",
     "figcaption", "figure", "footer", "form", "header", "hr", "li", "main", "ol", "option", "p", "pre", "section",
@@ -15,28 +16,18 @@ _BLOCKS = frozenset({
 
 
 def html_sections(data: bytes) -> list[Section]:
-    """Split a page at its headings. Its `<title>` stands above them all."""
+    """Split a page at its headings. Its `<title>` stands above them all. Raises UnreadableDocument."""
     from lxml import etree
 
-    parser = etree.HTMLParser(encoding=_encoding(data), remove_comments=True, remove_pis=True, huge_tree=True)
-    root = etree.fromstring(data, parser) if data.strip() else None
-    if root is None:
+    if not data.strip():
         return []
-    reader = _Reader()
-    title = " ".join((root.findtext("head/title") or "").split())
-    first_heading = root.find(".//h1")
-    if first_heading is None or title != " ".join(map(str, first_heading.itertext())).strip():
-        reader.outline.add_heading(0, title)
-    walk: Any = etree.iterwalk(root, events=("start", "end"))
-    for event, element in walk:
-        if element.tag not in _UNSEEN:
-            reader.begin(element) if event == "start" else reader.end(element)
-        elif event == "start":
-            walk.skip_subtree()
-        if event == "end":
-            reader.add_text(element.tail)
-    reader.end_block()
-    return reader.outline.finish()
+    # Events, and not a tree: that would drop what follows `</html>`, or lies below a few thousand unclosed tags.
+    reader: Any = _Reader()
+    parser = etree.HTMLParser(encoding=_encoding(data), target=reader, huge_tree=True)
+    sections: Any = etree.fromstring(data, parser)
+    if any(error.type_name == "ERR_RESOURCE_LIMIT" for error in parser.error_log):
+        raise too_large("the HTML parser can take")
+    return list(sections)
 
 
 def _encoding(data: bytes) -> str | None:
@@ -49,58 +40,65 @@ def _encoding(data: bytes) -> str | None:
 
 
 class _Reader:
-    """Joins inline text into paragraphs and headings. A table's row is one paragraph."""
+    """A target for lxml's parser, which joins inline text into paragraphs and headings. A row is one paragraph."""
 
     def __init__(self) -> None:
-        self.outline = Outline()
+        self._outline = Outline()
         self._parts: list[str] = []
-        self._heading: Any = None  # the element that is being read, as are the next two
-        self._preformatted: Any = None
-        self._row: Any = None
+        self._unseen_depth = 0  # how many elements are open in and with one that shows no text
+        self._in_heading = False
+        self._in_pre = False
+        self._in_row = False
 
-    def begin(self, element: Any) -> None:
-        tag = element.tag
+    def start(self, tag: str, attributes: object) -> None:
+        if self._unseen_depth or tag in _UNSEEN:
+            self._unseen_depth += 1
+            return
         if tag in _LEVELS or tag == "table":  # a row that holds these only lays the page out
-            self._row = None
+            self._in_row = False
         if tag in _BLOCKS:
-            self._end_or_separate()
+            self._end_block()
         if tag in _LEVELS:
-            self._heading = element
+            self._in_heading = True
         elif tag == "pre":
-            self._preformatted = element
+            self._in_pre = True
         elif tag == "tr":
-            self._row = element
+            self._in_row = True
         elif tag == "br":
             self._parts.append("\n")
-        elif tag in _CELLS and element.getprevious() is not None:
-            self._parts.append(" | ")
-        self.add_text(element.text)
 
-    def end(self, element: Any) -> None:
-        if element is self._heading:
-            self.outline.add_heading(_LEVELS[element.tag], "".join(self._parts))
+    def end(self, tag: str) -> None:
+        if self._unseen_depth:
+            self._unseen_depth -= 1
+            return
+        if tag in _LEVELS:
+            self._outline.add_heading(_LEVELS[tag], "".join(self._parts))
             self._parts = []
-            self._heading = None
-        elif element is self._row:
-            self._row = None
-        if element.tag in _BLOCKS:
-            self._end_or_separate()
-        if element is self._preformatted:
-            self._preformatted = None
+            self._in_heading = False
+        elif tag == "tr":
+            self._in_row = False
+        elif tag in _CELLS:
+            self._parts.append(_CELL_END)
+        if tag in _BLOCKS:
+            self._end_block()
+        if tag == "pre":
+            self._in_pre = False
 
-    def add_text(self, text: str | None) -> None:
-        if text:
-            self._parts.append(text.replace("\n", " ") if self._preformatted is None else text)
+    def data(self, text: str) -> None:
+        if not self._unseen_depth:
+            self._parts.append(text if self._in_pre else text.replace("\n", " "))
 
-    def end_block(self) -> None:
-        text = "".join(self._parts)
-        self._parts = []
-        if self._preformatted is None:
-            text = "\n".join(" ".join(line.split()) for line in text.split("\n"))
-        self.outline.add_paragraph(text)
+    def close(self) -> list[Section]:
+        self._in_heading = self._in_row = False
+        self._end_block()
+        return self._outline.finish()
 
-    def _end_or_separate(self) -> None:
-        if self._heading is None and self._row is None:
-            self.end_block()
-        else:
+    def _end_block(self) -> None:
+        if self._in_heading or self._in_row:
             self._parts.append(" ")
+            return
+        text = "".join(self._parts).rstrip().removesuffix(_CELL_END.strip())
+        self._parts = []
+        if not self._in_pre:
+            text = "\n".join(" ".join(line.split()) for line in text.split("\n"))
+        self._outline.add_paragraph(text)

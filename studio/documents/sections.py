@@ -23,7 +23,7 @@ class Section(Struct, frozen=True, array_like=True):
     @property
     def place(self) -> str:
         """Its page or its headings, as they are cited. Empty where the document has neither."""
-        return f"page {self.page}" if self.page else " > ".join(self.headings)
+        return f"page {self.page}" if self.page else " > ".join(dict.fromkeys(self.headings))  # a title may repeat one
 
 
 class UnreadableDocument(StudioError):

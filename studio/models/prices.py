@@ -109,6 +109,8 @@ def _price_list(model: str) -> PriceList | None:
     if found is None:
         return None
     key, entry = found
+    if entry.get("mode") == "embedding":  # such a model writes no tokens, so the table may give them no price
+        entry = {OUTPUT: 0.0} | entry
     changes = _price_changes().get(key)
     if changes and changes.listed == (entry.get(INPUT), entry.get(OUTPUT)):
         entry = {"scheduled_pricing": changes.scheduled_pricing} | entry

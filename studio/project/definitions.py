@@ -379,3 +379,12 @@ class Team(Struct, frozen=True):
     root: Path
     config: Config
     agents: Mapping[str, AgentDef]
+
+    @property
+    def chat_interfaces(self) -> dict[str, LlmInterface]:
+        """The model interfaces that can be offered as a choice: all but those that agents use for embeddings."""
+        names = {agent.embeddings for agent in self.agents.values() if agent.embeddings}
+        for_embeddings = set(names)
+        for name in names & self.config.llm_interfaces.keys():
+            for_embeddings.update(self.config.llm_interfaces[name].fallback)
+        return {name: one for name, one in self.config.llm_interfaces.items() if name not in for_embeddings}

@@ -182,4 +182,6 @@ define_code("untyped-parameter", "warning", "A tool's parameter has no annotatio
 define_code("no-schema", "error", "A tool's parameter has a type that JSON cannot express, so it cannot be offered.")
 define_code("bind-unknown-parameter", "error", "`bind` names a parameter that the flow does not have.")
 define_code("bind-on-built-in", "error", "`bind` is set on a built-in tool. It works for flows, MCP and API tools.")
-define_code("unread-reference", "info", "A document in `References/` is of a kind that no search reads.")
+define_code(
+    "unread-reference", "info", "A document in `References/` is of a kind that no search reads, or has a Markdown twin."
+)

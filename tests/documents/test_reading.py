@@ -80,6 +80,14 @@ def test_html_gives_what_a_reader_sees_under_its_headings(read):
     ]
 
 
+@pytest.mark.parametrize(
+    "start", ["<p><font>a" * 5000, "<html><body>a</body></html>"], ids=["unclosed", "closed early"]
+)
+def test_careless_html_is_read_to_its_end(read, start):
+    ((_, text),) = read("a.html", f"{start}<p>The end")
+    assert text.endswith("a\n\nThe end")
+
+
 def test_html_in_another_encoding_is_read_as_it_declares(read):
     assert read("a.htm", "<meta charset=windows-1251><p>Привет".encode("cp1251")) == [("", "Привет")]
 

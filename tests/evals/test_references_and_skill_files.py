@@ -1,11 +1,14 @@
 """Recordings of searches, and of the reading of a skill's files."""
 
 import shutil
+from pathlib import Path
 
 import pytest
 
+from studio.evals.runner import run_tests
 from tests.support.documents import pdf, put
 from tests.support.embedder import Embedder
+from tests.support.files import write_files
 from tests.support.harness import echo
 from tests.support.knowledge import REFERENCES, set_up_search
 from tests.support.provider import call
@@ -70,3 +73,18 @@ async def test_a_change_of_a_skills_file_that_was_read_is_stale(suite, change):
     await suite.replays()
     change(suite.root / SKILL / "a.md")
     assert (await suite.run()).status == "stale"
+
+
+async def test_released_recordings_pass_beside_files_that_the_release_did_not_read(tmp_path):
+    for name in ("team.txt", "team-recordings-1.txt"):
+        write_files(tmp_path, (Path(__file__).parent / "stored" / name).read_text("utf-8"))
+    for references in list(tmp_path.rglob("References")):
+        text = " ".join(file.read_text("utf-8") for file in references.rglob("*.md"))
+        put(references, {"more.txt": text, "Procedures/more.pdf": pdf("More"), "scan.pdf": pdf("")})
+    skills = list(tmp_path.rglob("Skills/*.md"))
+    for skill in skills:
+        put(skill.with_suffix(""), {"SKILL.md": skill.read_bytes(), "more.md": "More"})
+        skill.unlink()
+    results = await run_tests(tmp_path)
+    assert skills
+    assert {result.status for result in results} == {"passed"}

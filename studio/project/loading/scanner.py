@@ -222,7 +222,7 @@ class _Scanner:
     def reference_files(self, folder: str) -> list[str]:
         """Find the documents that are not Markdown, and report those of a kind that is not read.
 
-        One that has a Markdown file of the same name beside it is that file's original, and is passed over.
+        One that has a Markdown file of the same name beside it is taken for that file's original, and is not searched.
         """
         listing = self.listing(folder)
         markdown_stems = {_stem(name, REFERENCE_ENDINGS) for name in listing.files}
@@ -230,11 +230,16 @@ class _Scanner:
         for name in listing.files:
             is_word_lock = name.startswith("~$")  # Word keeps one beside each open document
             is_mistyped = _MISTYPED_ENDINGS[REFERENCE_ENDINGS].search(name)
-            if name.rpartition(".")[0] in markdown_stems or is_word_lock or is_mistyped:
+            if is_word_lock or is_mistyped:
                 continue
-            if _stem(name, REFERENCE_FILE_ENDINGS):
+            is_original = name.rpartition(".")[0] in markdown_stems
+            is_readable = _stem(name, REFERENCE_FILE_ENDINGS)
+            if is_readable and is_original:
+                message = "The Markdown file of the same name is searched in its place. To search both, rename one."
+                self.report(f"{folder}/{name}", "unread-reference", message)
+            elif is_readable:
                 paths.append(f"{folder}/{name}")
-            elif _UNREAD_DOCUMENT.fullmatch(name):
+            elif _UNREAD_DOCUMENT.fullmatch(name) and not is_original:
                 message = "No search finds this file. Convert it to PDF, DOCX, HTML, text or Markdown."
                 self.report(f"{folder}/{name}", "unread-reference", message)
         for name in listing.folders:

@@ -20,7 +20,7 @@ def interface_menu(parent: QWidget, workspace: Workspace, actions: Actions, agen
     menu = popup_menu(parent)
     menu.addAction(plain_title(f"Set llm_interface of {one_line(agent.name, 32)} to")).setEnabled(False)
     group = QActionGroup(menu)
-    for name, interface in workspace.project.team.config.llm_interfaces.items():
+    for name, interface in workspace.project.team.chat_interfaces.items():
         item = menu.addAction(plain_title(f"{one_line(name, 32)} ({one_line(interface.model or 'scripted', 48)})"))
         item.setCheckable(True)
         item.setActionGroup(group)

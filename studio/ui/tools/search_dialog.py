@@ -12,6 +12,7 @@ from studio.protocol.searches import SearchResult
 from studio.ui.tools.services import ToolServices
 from studio.ui.tools.work_dialog import WorkDialog
 from studio.ui.widgets import STRETCH, EmptyState, Frame, Label, column, row, scrolling
+from studio.ui.widgets.values import FittedText
 from studio.util.wording import counted
 
 _MAX_UNREADABLE_SHOWN = 3
@@ -72,11 +73,13 @@ class PassageCard(Frame):
             " · ".join(filter(None, [hit.path.partition("/References/")[2], hit.passage.place])), "strong", wrap=True
         )
         self.scores = Label(_scores(hit), "muted")
-        self.text = Label(hit.passage.text, wrap=True)
-        self.text.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
+        self.source.setMinimumWidth(1)  # or a long name would push the scores out of sight
+        self.text = FittedText("Passage")
+        self.text.setPlainText(hit.passage.text)
         self.setAccessibleName(hit.citation)
         top = row(self.source, self.scores)
         top.setStretchFactor(self.source, 1)
+        top.setAlignment(self.scores, Qt.AlignmentFlag.AlignTop)
         self.setLayout(column(top, self.text, margins=(12, 10, 12, 10), spacing=6))
 
 

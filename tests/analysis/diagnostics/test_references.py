@@ -3,7 +3,9 @@
 import pytest
 
 from studio.analysis.diagnostics import blocking, check
+from studio.analysis.edits.refactor.rename_files import rename_file
 from studio.documents import reading
+from studio.errors import StudioError
 from studio.project.loading.loader import ProjectLoader
 from tests.support.documents import pdf, put, word
 
@@ -65,7 +67,7 @@ def test_scanned_locked_and_damaged_files_are_warnings(load):
 
 def test_a_markdown_file_stands_for_the_original_of_the_same_name(load):
     project = load({"scan.pdf": pdf(""), "scan.md": "Typed from the scan."})
-    assert (found(project), project.reference_files) == ([], [])
+    assert (found(project), project.reference_files) == ([("scan.pdf", "unread-reference")], [])
 
 
 def test_a_replaced_scan_loses_its_problem(load):
@@ -101,3 +103,11 @@ def test_a_link_that_leads_out_of_the_project_is_not_searched(load, tmp_path, tm
 )
 def test_the_embedding_model_is_checked_like_any_other(load, name, problem):
     assert found(load({"a.txt": "Text"}, search=f"{{embeddings: {name}}}")) == [problem]
+
+
+def test_a_renamed_pdf_must_stay_a_pdf(load):
+    project = load({"a.pdf": pdf("Text")})
+    (file,) = project.reference_files
+    assert rename_file(project, file.path, "b.pdf").change().edits[-1].to.endswith("References/b.pdf")
+    with pytest.raises(StudioError, match="no longer read"):
+        rename_file(project, file.path, "b.md")

@@ -71,7 +71,7 @@ def test_a_mistake_in_the_setup_is_marked(tmp_path, files, code, marked, words):
         f"{DESK}tools: [query]\nhooks: {{step_start: LoadScope}}",
         f"{DESK}tools: [query: {{enabled: no}}]",
         f"{DESK}settings: {{database: a.db}}\n{REFUNDS}tools: [query]\n=== shop/a.db\n",
-        f"{REFUNDS}search_reference: true\n{GUIDE}{REFERENCES}/guide.pdf\n{REFERENCES}/a.png\n",
+        f"{REFUNDS}search_reference: true\n{GUIDE}{REFERENCES}/guide.odt\n{REFERENCES}/a.png\n",
         f"{REFERENCES}/LICENSE.txt\nMIT",
         f"{CONFIG}{{model: gpt-4o, {SERVER}}}",
         f"{CONFIG}{{model: claude-sonnet-9, {SERVER}}}",

@@ -4,6 +4,8 @@ import json
 
 import pytest
 
+from studio.models.prices import cost_of
+from studio.project.definitions import LlmInterface
 from studio.runtime.debug.replay import replay
 from studio.traces.statistics import statistics
 from tests.support.documents import put
@@ -178,3 +180,12 @@ async def test_a_replay_searches_by_keywords_again_after_an_edit(harness):
     assert (await replay(harness.runtime, done.trace_id, lambda event: None))[1] is None
     put(harness.root / REFERENCES, {"hours.txt": "We open at ten."})
     assert "ten" in str((await replay(harness.runtime, done.trace_id, lambda event: None))[1])
+
+
+def test_an_embedding_model_has_a_price_without_one_for_output():
+    assert cost_of(LlmInterface("vectors", "mistral/mistral-embed"), 1000, 0) > 0
+
+
+async def test_an_embedding_model_is_no_choice_for_a_chat(harness, embedder):
+    set_up_search(harness, embedder)
+    assert list(harness.runtime.source.team().chat_interfaces) == ["default", "small"]

@@ -2,15 +2,15 @@
 
 import pytest
 from PySide6.QtCore import QMimeData, QPoint, QPointF, Qt, QUrl
-from PySide6.QtGui import QDragEnterEvent, QDragMoveEvent, QDropEvent
-from PySide6.QtWidgets import QApplication, QFileDialog, QLabel
+from PySide6.QtGui import QDesktopServices, QDragEnterEvent, QDragMoveEvent, QDropEvent
+from PySide6.QtWidgets import QApplication, QFileDialog, QLabel, QMenu
 
 from studio.ui.tools.search_dialog import PassageCard, SearchDialog
 from studio.ui.widgets import Dialog
 from tests.support.documents import pdf, put
 from tests.support.embedder import Embedder
 from tests.support.knowledge import DOCUMENTS
-from tests.support.ui import wait_until
+from tests.support.ui import press, wait_until
 from tests.ui.helpers.workbench import enter, opened, work
 
 AGENT = "AI/Agents/desk/agent.yaml"
@@ -50,7 +50,7 @@ def search(window, query):
     enter(dialog, "Query", query)
     said = work(dialog, "Search")
     return said, [
-        (card.source.text(), card.scores.text(), card.text.text()) for card in dialog.findChildren(PassageCard)
+        (card.source.text(), card.scores.text(), card.text.toPlainText()) for card in dialog.findChildren(PassageCard)
     ]
 
 
@@ -112,3 +112,26 @@ def test_try_a_search_by_meaning_shows_the_similarity_and_the_cost(window, root)
         said, cards = search(window, "money")
     assert said == "Searched 6 passages. 6 had to be embedded first. 70 tokens · $0.070"
     assert cards[0][:2] == ("returns.pdf · page 2", "score 0.50 · keywords 0.00 · meaning 1.00")
+
+
+def test_a_long_word_does_not_push_the_scores_out_of_sight(window, root):
+    put(root / REFERENCES, {"a.md": f"# {'x' * 190}\nRefund {'y' * 600}"})
+    search(window, "refund")
+    dialog = opened(window, SearchDialog)
+    wait_until(lambda: dialog.findChild(PassageCard).isVisible())
+    assert dialog.findChild(PassageCard).width() < dialog.width()
+
+
+def test_a_pdf_has_a_menu_and_opens_in_its_own_program(window, root, monkeypatch):
+    urls = []
+    monkeypatch.setattr(QDesktopServices, "openUrl", urls.append)
+    put(root / REFERENCES, DOCUMENTS)
+    wait_until(lambda: window.workspace.project.reference_files)
+    window.explorer.reveal(f"{REFERENCES}/returns.pdf")
+    window.explorer.tree.setFocus()
+    press(window, "Return")
+    assert [url.fileName() for url in urls] == ["returns.pdf"]
+    window.explorer.tree.menu_requested.emit(QPoint(9, 9))
+    menu = window.explorer.findChild(QMenu)
+    assert [action.text() for action in menu.actions()][-2:] == ["Add References…", "Try a Search…"]
+    menu.close()
