@@ -36,19 +36,25 @@ PARAGRAPHS = "## Part\n\nSome **words** and `code`, " + "and more words " * 20 +
 
 
 async def stalls(label: str, start: Callable[[], object], is_done: Callable[[], object] = lambda: True) -> None:
-    """Print the most CPU time that the window spends between two turns of its event loop, until the work is done."""
-    began = time.monotonic()
+    """Print the longest time between two turns of the window's event loop, until the work is done.
+
+    The clock also counts waiting for a thread that holds the interpreter's lock, and for other programs.
+    """
+    began = clock_before = time.monotonic()
     before = time.thread_time()
     start()
-    longest = 0.0
+    longest = longest_by_clock = 0.0
     turns_after = 0
     while turns_after < 10:  # layout and painting come a little later
         await asyncio.sleep(0.001)
         now = time.thread_time()
         longest = max(longest, now - before)
         before = now
+        longest_by_clock = max(longest_by_clock, time.monotonic() - clock_before)
+        clock_before = time.monotonic()
         turns_after += bool(is_done())
-    print(f"  {label:28}{longest * 1000:8,.0f} ms, over {time.monotonic() - began:.2f} s", flush=True)
+    by_clock = f"{longest_by_clock * 1000:,.0f} by the clock, over {time.monotonic() - began:.2f} s"
+    print(f"  {label:28}{longest * 1000:8,.0f} ms ({by_clock})", flush=True)
 
 
 async def room(window: MainWindow, turn: Turn) -> None:

@@ -7,7 +7,7 @@ turns and tasks, and the history process recovers from crashes.
 import asyncio
 import logging
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -35,6 +35,8 @@ log = logging.getLogger(__name__)
 
 POLL_MS = 1500
 RESTARTS = 2
+_QUICK_SPANS = 5000  # more take over 15 ms to read
+_OPEN_TASKS = ("scheduled", *OPEN)
 REPLACED = "The history file was moved, deleted or replaced. Chats now go to the one in its place."
 
 
@@ -67,6 +69,7 @@ class Runs(QObject):
         self.root = root
         self._recovery: asyncio.Task[None] | None = None
         self._recover_again = False
+        self._loading: set[asyncio.Task[None]] = set()
         self.link = WorkerLink(root, self)
         self.pending_answers: dict[str, Answer] = {}  # by question: answers that the runtime has not yet taken
         self.renewed: dict[str, dict[str, Any]] = {}  # by chat: secret inputs that go with its next message or answer
@@ -154,6 +157,7 @@ class Runs(QObject):
         self._poll.stop()
         self.pending_answers.clear()
         self.link.close("The window was closed.")
+        await asyncio.gather(*self._loading)
         await self.recovery()
         with self._reporting(quietly=True):  # the next start tries again, and says what is wrong
             if self._has_abandoned_work():
@@ -171,9 +175,29 @@ class Runs(QObject):
         state = self._states.get(trace_id)
         if state is None:
             record = self.journal.turn(turn) if isinstance(turn, str) else turn
-            state = TurnState(self.journal, self.as_known(record), self.journal.spans(trace_id))
-            self._states[trace_id] = state
+            state = self._states[trace_id] = self._read_state(self.as_known(record))
         return state
+
+    def _read_state(self, turn: Turn) -> TurnState:
+        """Read a turn's spans. Those of a large one that can no longer change follow from a thread."""
+        can_change = turn.status in OPEN or any(task.status in _OPEN_TASKS for task in self.journal.tasks(turn.chat_id))
+        spans = self.journal.spans(turn.id, None if can_change else _QUICK_SPANS)
+        if can_change or len(spans) < _QUICK_SPANS:
+            return TurnState(self.journal, turn, spans)
+        state = TurnState(self.journal, turn, spans[:1])
+        state.is_loading = True
+        loading = asyncio.ensure_future(self._load(state))
+        self._loading.add(loading)
+        loading.add_done_callback(self._loading.discard)
+        return state
+
+    async def _load(self, state: TurnState) -> None:
+        with self._reporting(quietly=False):
+            state.take_spans(await asyncio.to_thread(_whole_state, self.root, state.turn))
+        state.is_loading = False
+        self.turn_reloaded.emit(state)
+        await asyncio.sleep(0.001)  # so that the window paints between the Trace's work and the chat's
+        self.turn_changed.emit(state, [])
 
     def as_known(self, turn: Turn) -> Turn:
         """Correct a stored turn with what the window knows.
@@ -441,3 +465,13 @@ class Runs(QObject):
 
         self._answers_in_flight |= answers.keys()
         self.send(Send(self.journal.chat(chat_id).agent_id, chat_id=chat_id, answers=answers), taken, refused)
+
+
+def _whole_state(root: Path, turn: Turn) -> TurnState:
+    """Read a turn and add up its figures, on a connection of its own, so that the window's stays free."""
+    with closing(journal_of(root, read_only=True)) as journal:
+        state = TurnState(journal, turn, journal.spans(turn.id))
+    state.tree.worked()
+    if state.root:
+        state.tree.usage(state.root)
+    return state

@@ -29,6 +29,7 @@ class TurnState:
         self.text = ""  # streamed so far; the answer is in `turn` once it has ended
         self.reasoning: dict[str, list[str]] = {}  # the pieces streamed so far, by running model call
         self.live = False  # this window's worker is running it
+        self.is_loading = False  # it is large, and has only its top span until the others have been read
         self._agent_ids: dict[str, str | None] = {}
         self.load(spans)
 
@@ -80,6 +81,17 @@ class TurnState:
         self.edited = any(span.edited for span in known)
         self.latest = max((span.ended or span.started for span in known), default=self.turn.started)
         self._notable = {span.id: span for span in known if span.name in _NOTABLE}
+
+    def take_spans(self, loaded: "TurnState") -> None:
+        """Take over all that `load` made in another state of the same turn."""
+        self.tree = loaded.tree
+        self.open = loaded.open
+        self.scripted = loaded.scripted
+        self.reused = loaded.reused
+        self.edited = loaded.edited
+        self.latest = loaded.latest
+        self._failed = loaded._failed
+        self._notable = loaded._notable
 
     def put(self, span: Span) -> bool:
         """Add a span or update it. Returns whether it is new."""

@@ -61,7 +61,10 @@ class TracePanel(QStackedWidget):
         self._arranged: tuple[bool, ...] = ()
         self.split.splitterMoved.connect(self._remember_sizes)
         self.arrange()
+        self._reading = EmptyState("Reading the trace…", icon="trace")
+        self._wanted_id: str | None = None  # the step to select when it has been read
         self.addWidget(self._empty)
+        self.addWidget(self._reading)
         self.addWidget(self.split)
         self.setFocusProxy(self.table)
         self._repaint = QTimer(self, interval=REPAINT_MS, singleShot=True)
@@ -123,9 +126,10 @@ class TracePanel(QStackedWidget):
             self.table.rows.show(self._collect_turns(), set())
             self.table.scrollToTop()
             self.table.zoom_to(None)
-            self.setCurrentWidget(self.split if state else self._empty)
             self._stale = False
             self._recompute()
+        self._wanted_id = None
+        self._show_page()
         if state and state.root:
             self.table.reveal(state.root)
         self._refresh()
@@ -133,7 +137,9 @@ class TracePanel(QStackedWidget):
     def show_span(self, span_id: str) -> None:
         state = self._runs.state(trace_id_of(span_id))
         self.show_turn(state)
-        if span := state.tree.spans.get(span_id):
+        if state.is_loading:
+            self._wanted_id = span_id
+        elif span := state.tree.spans.get(span_id):
             self._reveal(span)
 
     def step_to_error(self, *, backwards: bool) -> bool:
@@ -158,6 +164,12 @@ class TracePanel(QStackedWidget):
     def toggle_summary(self) -> None:
         self._show_view(self.table if self.summarising else self.summary)
         self._recompute()
+
+    def _show_page(self) -> None:
+        if self.state is None:
+            self.setCurrentWidget(self._empty)
+        else:
+            self.setCurrentWidget(self._reading if self.state.is_loading else self.split)
 
     def _show_view(self, view: QWidget) -> None:
         self._views.setCurrentWidget(view)
@@ -229,7 +241,14 @@ class TracePanel(QStackedWidget):
 
     def _reloaded(self, state: TurnState) -> None:
         if state.id in self.states:
+            had_focus = self.isAncestorOf(self.window().focusWidget())
             self._relist()
+            self._show_page()
+            if self._wanted_id and state is self.state:
+                self.show_span(self._wanted_id)
+                self._wanted_id = None
+                if had_focus:
+                    self.setFocus()
 
     def _refresh(self) -> None:
         if self._stale and time.monotonic() >= self._next_recompute and not self.summary.counting:

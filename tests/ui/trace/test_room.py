@@ -10,7 +10,7 @@ from studio.traces.debugging import Breakpoint
 from studio.ui.chat.cards import CallCard
 from studio.ui.trace.details import REQUEST
 from tests.support.provider import Provider, call
-from tests.support.synthetic import write_chat
+from tests.support.synthetic import write_chat, write_large_trace
 from tests.support.ui import click, press, wait_until
 from tests.ui.helpers.chat import send_message, trusted_project, visible_text, wait_for_turn
 from tests.ui.helpers.run_history import open_history
@@ -189,6 +189,20 @@ def test_a_long_request_is_read_in_another_process_from_its_end(open_window, roo
     wait_until(lambda: "402 messages · 401 new" in visible_text(inspector))
     click(inspector, "396 earlier messages")
     wait_until(lambda: "Result 389" in visible_text(inspector))
+
+
+def test_a_large_trace_opens_at_the_wanted_step_once_it_has_been_read(open_window, root):
+    with open_history(root) as journal:
+        turn = write_large_trace(journal, 6000)
+    window = open_window(root)
+    wanted = f"{turn.id}.t1-60.run.t1-51"
+    window.chat.open_chat(turn.chat_id)
+    window.show_span(wanted)
+    assert "Reading the trace…" in visible_text(window.trace)
+    wait_until(lambda: window.trace.table.current and window.trace.table.current.id == wanted)
+    assert window.trace.table.isVisible()
+    assert len(window.trace.table.rows.spans) == len(window.runs.journal.spans(turn.id))
+    wait_until(lambda: "tool_1 failed" in visible_text(window.chat))
 
 
 def test_a_card_shows_an_error_two_levels_below_a_task_that_succeeded(window):
