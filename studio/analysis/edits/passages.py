@@ -17,7 +17,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from studio.agents.prompt import split_prompt
+from studio.agents.prompt import skill_text, split_prompt, sub_agent_lines
 from studio.agents.roles import label, shared_names
 from studio.agents.tool_names import wire_names
 from studio.project.definitions import AgentDef, SkillDef
@@ -144,14 +144,11 @@ class Origins:
     def _in_section(self, agent: AgentDef, title: str) -> Iterator[_Expected]:
         """Give what today's files would put into one of the runtime's sections, in order."""
         if title == "Available Sub-Agents":
-            shared = shared_names(agent)
-            for entry in agent.sub_agents:
-                child = self._agents[entry.agent_id]
-                if entry.enabled and child.description:
-                    name = label(entry, shared)
-                    routes_differ = len({other.invoke for other in agent.sub_agents if other.enabled}) > 1
-                    route = f" [{entry.invoke} only]" if routes_differ and entry.invoke != "both" else ""
-                    yield _description(child.description, child.path, f"- {name}{route}: ")
+            children = [self._agents[entry.agent_id] for entry in agent.sub_agents if entry.enabled]
+            for child, line in zip(children, sub_agent_lines(agent, self._project.team), strict=True):
+                if child.description:
+                    lead, _, _ = line.partition(f": {' '.join(child.description.split())}")
+                    yield _description(child.description, child.path, f"{lead}: ")
         elif title == "Available Skills":
             for skill in agent.skills:
                 if not skill.auto_load:
@@ -209,7 +206,9 @@ def _description(text: str, path: str, lead: str) -> _Expected:
 
 
 def _skill_body(skill: SkillDef) -> _Expected:
-    return _Expected(skill.body, Origin(skill.path, "body"), f"### {skill.name}\n\n", ("\n\n### ", "\n\n```sql\n"))
+    lead = f"### {skill.name}\n\n"
+    ending = skill_text(skill, "")[len(lead + skill.body) :]
+    return _Expected(skill.body, Origin(skill.path, "body"), lead, (ending or "\n\n### ", "\n\n```sql\n"))
 
 
 def _changed(text: str, path: str, *, is_anchor: bool = False) -> Passage:

@@ -118,7 +118,6 @@ class TurnBanner(Frame):
             raise StudioError("The project has no file for this turn's agent today, so the canvas cannot show it.")
         self._editors.present(agent.path)
         self._editors.choose_view(visual=True)
-        self._editors.switched.emit()  # also where the tab was the current one, under a maximised panel
         self._choose(state)
 
     def _follow_trace(self) -> None:

@@ -62,6 +62,7 @@ class EditorTabs(Frame):
 
     changed = Signal()  # the current page, its cursor or its state
     switched = Signal()
+    wanted = Signal()  # a tab was asked for, so the editor must be in sight
 
     def __init__(self, workspace: Workspace, actions: Actions, empty: QWidget) -> None:
         super().__init__("page")
@@ -150,6 +151,7 @@ class EditorTabs(Frame):
 
     def present(self, path: str) -> None:
         """Show and focus a file. An agent whose team has a Tree is selected there, and needs no tab."""
+        self.wanted.emit()
         if self.designer and path not in self.pages and not (self.visual and self.designer.in_team(path)):
             tree_tab = self._tree_tab(path) if self.prefers_visual else None
             self.open(tree_tab or path)
@@ -184,6 +186,7 @@ class EditorTabs(Frame):
 
     def open(self, path: str) -> EditorPage:
         """Make a file's tab the current one, adding it if need be."""
+        self.wanted.emit()
         shown = self.current
         page = self.add(path)
         self.bar.setCurrentIndex(self._keys.index(path))
@@ -208,6 +211,7 @@ class EditorTabs(Frame):
 
     def open_work(self, tab: WorkTab, title: str) -> None:
         """Make a work tab the current one, adding it if need be."""
+        self.wanted.emit()
         if tab.key not in self._corners:
             self._corners[tab.key] = QWidget()
             self._corners[tab.key].setLayout(tab.corner)

@@ -30,7 +30,7 @@ from studio.ui.playground.replies import Replies
 from studio.ui.playground.request_editor import RequestEditor
 from studio.ui.services.actions import Actions
 from studio.ui.trace.reading import RequestReader
-from studio.ui.widgets import Button, EmptyState, Label, column, plain_tooltip, quoted_names, restyle, row, scrolling
+from studio.ui.widgets import Button, EmptyState, Frame, Label, column, plain_tooltip, quoted_names, restyle, row, scrolling
 from studio.ui.widgets.styles import joined
 from studio.util.wording import counted
 
@@ -83,11 +83,13 @@ class CallPlayground(QWidget):
         scrolling(self._fields, EmptyState("Reading the request…"))
         controls = row(self.choices, self.try_button, spacing=6)
         controls.setStretchFactor(self.choices, 1)
-        middle = column(self.note, controls, self.cost, margins=(14, 6, 14, 8), spacing=5)
-        parts = column(self._fields, middle, self.replies)
+        middle = column(self.note, controls, self.cost, margins=(14, 8, 14, 8), spacing=5)
+        self._heading = row(margins=(14, 10, 14, 7))  # it stays in sight while the fields scroll
+        self._heading.addStretch(1)
+        self._heading.addWidget(self._apply)
+        parts = column(self._heading, self._fields, Frame("footer", middle), self.replies)
         parts.setStretchFactor(self._fields, 1)
         self.setLayout(parts)
-        self._apply.setParent(self)
         for part in (self._apply, self.note, self.cost):
             part.hide()
         self.replies.begin(self._recorded(), [])
@@ -169,9 +171,11 @@ class CallPlayground(QWidget):
         return Sample(reply, step.error, self._span.usage or NO_USAGE, seconds, step.finish_reason)
 
     def _show_request(self, conversation: Conversation) -> None:
-        editor = RequestEditor(conversation, self._origins, self._open_origin, self._apply)
+        editor = RequestEditor(conversation, self._origins, self._open_origin)
         self.editor = editor
         scrolling(self._fields, editor)
+        self._heading.insertWidget(0, Label("SYSTEM PROMPT", "heading"))
+        self._heading.insertWidget(1, editor.origin)
         self._apply.show()
         self.setFocusProxy(editor)
         editor.changed.connect(self._follow_typing)

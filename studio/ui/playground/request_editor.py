@@ -7,7 +7,7 @@ from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QWidget
 
 from studio.analysis.edits.passages import Origin, Origins, Passage
-from studio.core.messages import Message, ToolSchema
+from studio.core.messages import Message, ToolCallPart, ToolSchema
 from studio.traces.debugging import read_arguments
 from studio.traces.requests import Conversation
 from studio.traces.samples import RequestEdits
@@ -16,13 +16,14 @@ from studio.ui.form.picker import pick
 from studio.ui.playground.fields import OriginLink, PromptField, SourcedField
 from studio.ui.theme import theme
 from studio.ui.trace.request_view import about_message, answered_tool
-from studio.ui.widgets import STRETCH, Button, ElidedLabel, IconLabel, Label, column, row
+from studio.ui.widgets import STRETCH, Button, ElidedLabel, Frame, IconLabel, Label, column, row
 from studio.ui.widgets.rows import Row
 from studio.ui.widgets.styles import joined
 from studio.util.wording import counted, one_line
 
 _PROMPT_LINES = 12
 _CALLS_SHOWN = 8  # of one message
+_QUICK_CHARS = 4000  # laying out several longer texts at once would hold up the window
 _ROLE_WIDTH = 58
 
 
@@ -39,9 +40,8 @@ class RequestEditor(QWidget):
         conversation: Conversation,
         origins: Callable[[], Origins],
         open_origin: Callable[[Origin], object],
-        apply: QWidget,
     ) -> None:
-        """`origins` looks at the project of the moment. `apply` stands above the prompt."""
+        """`origins` looks at the project of the moment."""
         super().__init__()
         self._origins = origins
         self._open_origin = open_origin
@@ -58,12 +58,11 @@ class RequestEditor(QWidget):
         self._messages = column(spacing=5)
         self._tools = column(spacing=5)
         parts = column(
-            row(Label("SYSTEM PROMPT", "heading"), self.origin, STRETCH, apply),
             self.prompt,
             row(Label("MESSAGES", "heading"), STRETCH, self._earlier, margins=(0, 3, 0, 0)),
             self._messages,
             self._tools,
-            margins=(14, 10, 14, 2),
+            margins=(14, 0, 14, 8),
             spacing=7,
         )
         parts.setStretchFactor(self.prompt, 1)
@@ -107,18 +106,28 @@ class RequestEditor(QWidget):
         def cut(text: str) -> list[Passage]:
             return self._origins().of_message(text, tool)
 
-        if about := about_message(message, conversation):
-            fields.addWidget(ElidedLabel(about, "heading"))
-        if message.text or not message.tool_calls:
+        def text_field() -> QWidget:
             self.texts[number] = SourcedField(f"Message {number + 1}, {message.role}", message.text, cut, max_lines=5)
-            fields.addWidget(self._connect(self.texts[number]))
-        for call in message.tool_calls[:_CALLS_SHOWN]:
+            return self._connect(self.texts[number])
+
+        def arguments_field(call: ToolCallPart) -> QWidget:
             field = TextField(f"Arguments of {call.name} in message {number + 1}", call.arguments, min_lines=1)
             field.setFont(theme.code_font(small=True))
             field.setProperty("own_undo", True)
             self.arguments[number, call.id] = field
+            return self._connect(field)
+
+        if about := about_message(message, conversation):
+            fields.addWidget(ElidedLabel(about, "heading"))
+        if len(message.text) > _QUICK_CHARS:
+            fields.addWidget(_on_demand(message.text, text_field))
+        elif message.text or not message.tool_calls:
+            fields.addWidget(text_field())
+        for call in message.tool_calls[:_CALLS_SHOWN]:
+            make_field = partial(arguments_field, call)
             fields.addWidget(ElidedLabel(f"calls {call.name}", "heading"))
-            fields.addWidget(self._connect(field))
+            is_long = len(call.arguments) > _QUICK_CHARS
+            fields.addWidget(_on_demand(call.arguments, make_field) if is_long else make_field())
         if len(message.tool_calls) > _CALLS_SHOWN:
             others = counted(len(message.tool_calls) - _CALLS_SHOWN, "more call")
             fields.addWidget(Label(f"And {others}, unchanged", "small"))
@@ -164,3 +173,20 @@ class RequestEditor(QWidget):
         field.textChanged.connect(self.changed)
         field.submitted.connect(self.submitted)
         return field
+
+
+def _on_demand(text: str, make_field: Callable[[], QWidget]) -> QWidget:
+    """Show the start of a long text, with a link that puts its field there."""
+
+    def edit() -> None:
+        field = make_field()
+        parts.addWidget(field)
+        field.setFocus()
+        start.hide()
+
+    link = Button(f"Edit {counted(len(text), 'character')}", "link", on_click=edit)
+    start = Frame("card", row(ElidedLabel(one_line(text), "muted"), STRETCH, link, margins=(11, 8, 8, 8)))
+    parts = column(start)
+    holder = QWidget()
+    holder.setLayout(parts)
+    return holder

@@ -63,9 +63,9 @@ class Details(Frame):
         self._show(tab)
 
     def leave_playground(self) -> None:
-        """Go to the request, for a place in which the playground has no room."""
+        """Go to the reply, for a place in which the playground has no room."""
         if self._chosen == PLAYGROUND:
-            self.choose(REQUEST)
+            self.choose(REPLY)
 
     def show_step(self, state: TurnState | None, span: Span | None) -> None:
         self._selected = (state, span) if state and span else None

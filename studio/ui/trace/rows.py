@@ -79,7 +79,7 @@ class TraceRows(QAbstractTableModel):
         self._found = found
         self.unmatched = found.unmatched if found else set()
         self._number_turns()
-        self.spans = self._visible(found.below.get("", []) if found else tree.roots, [])
+        self.spans = self._visible(found.below.get("", []) if found else tree.roots)
         self.endResetModel()
 
     def add(self, spans: list[Span]) -> None:
@@ -113,7 +113,7 @@ class TraceRows(QAbstractTableModel):
             del self.spans[row + 1 : end]
             self.endRemoveRows()
         else:
-            self._insert(row + 1, self._visible(children, []))
+            self._insert(row + 1, self._visible(children))
         self.dataChanged.emit(self.index(row, STEP), self.index(row, STEP))
 
     def text(self, span: Span, column: int) -> str:
@@ -168,20 +168,22 @@ class TraceRows(QAbstractTableModel):
         found = search.filter_spans(self.tree, self.wanted) if self.wanted != SpanFilter() else None
         return search.agents_only(self.tree, found) if self.agents_only else found
 
-    def _visible(self, spans: list[Span], rows: list[Span]) -> list[Span]:
-        """Append the spans and their unfolded descendants to `rows`, and return it."""
-        children_of = self.tree.children
-        folded = self.folded
-        below = self._found.below if self._found else None  # called for each span, `self.below` would double the time
-        for span in spans:
-            rows.append(span)
-            children = children_of(span) if below is None else below.get(span.id)
-            if not children or span.id in folded:
-                continue
-            if below is not None and below.keys().isdisjoint(map(_ID, children)):  # they are all leaves
-                rows += children
-            else:
-                self._visible(children, rows)
+    def _visible(self, spans: list[Span]) -> list[Span]:
+        """List the spans and their unfolded descendants."""
+        tree = self.tree
+        below = self._found.below if self._found else {id: tree.children(tree.spans[id]) for id in tree.parent_ids()}
+        rows: list[Span] = []
+
+        def add(siblings: list[Span]) -> None:
+            if below.keys().isdisjoint(map(_ID, siblings)):  # they are all leaves
+                rows.extend(siblings)
+                return
+            for span in siblings:
+                rows.append(span)
+                if span.id in below and span.id not in self.folded:
+                    add(below[span.id])
+
+        add(spans)
         return rows
 
     def _insert(self, row: int, spans: list[Span]) -> None:

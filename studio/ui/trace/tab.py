@@ -35,6 +35,7 @@ class TraceTab(WorkTab):
         corner.setLayout(self._bottom_corner)
         docks.add_bottom("trace", "Trace", page, corner)
         editors.switched.connect(self._place_trace)
+        editors.wanted.connect(lambda: docks.set_maximised(False))
         docks.maximised_changed.connect(self._follow_room)
         docks.bottom.tab_double_clicked.connect(self._follow_double_click)
         trace.room_wanted.connect(self.open)

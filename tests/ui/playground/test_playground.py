@@ -6,8 +6,8 @@ import pytest
 
 from studio.traces.debugging import Breakpoint
 from tests.support.provider import Provider, call, fail, hang
-from tests.support.ui import click, dialog, press, shown_dialog, type_text, wait_until
-from tests.ui.helpers.chat import send_message, trusted_project, visible_text, wait_for_turn
+from tests.support.ui import click, dialog, finish, press, shown_dialog, type_text, wait_until
+from tests.ui.helpers.chat import send_message, trusted_example, trusted_project, visible_text, wait_for_turn
 
 LOAN = "AI/Agents/bank/Subagents/loan.yaml"
 FLOWS = "Flows/money.py"
@@ -128,6 +128,16 @@ def test_edited_messages_arguments_and_descriptions_reach_the_model(window, prov
     assert sent.body["tools"][0]["function"]["description"] == "Now. Pay."
 
 
+def test_a_long_message_gets_its_field_when_asked_for(window, provider):
+    window.chat.send("Go " * 2000 + "on")
+    wait_for_turn(window, "done")
+    page = open_playground(window, ".m1")
+    click(page, "Edit 6,002 characters")
+    type_text(window, "Now ")
+    take_samples(page)
+    assert provider.requests[-1].goal == "Now " + "Go " * 2000 + "on"
+
+
 def test_a_model_that_fails_says_so_and_its_fallback_is_not_asked(window):
     page = open_playground(window)
     click(page, "Remove the model default")
@@ -150,6 +160,28 @@ def test_cancel_ends_the_requests_and_sends_no_more(window, provider):
     wait_until(lambda: all(request.closed.is_set() for request in provider.requests) and not page.is_sampling)
     assert len(provider.requests) == before + 4
     assert page.cost.text().startswith("0 of 10 samples · cancelled")
+
+
+def test_closing_the_window_ends_the_samples(window, provider):
+    page = open_playground(window)
+    before = len(provider.requests)
+    add_to_prompt(window, page, " Hang")
+    click(page, "Try")
+    wait_until(lambda: len(provider.requests) == before + 3)
+    finish(window.shut_down())
+    wait_until(lambda: all(request.closed.is_set() for request in provider.requests))
+
+
+def test_a_scripted_model_gives_the_recorded_reply_again(open_window, tmp_path):
+    root = trusted_example(tmp_path)
+    window = open_window(root)
+    window.chat.start(window.workspace.project.find_agent("banking").id, "Check my loan", {"customerId": "1001"})
+    wait_for_turn(window, "done")
+    for path in (".m1", ".t1-1.run.m2"):
+        page = open_playground(window, path)
+        recorded = page.replies.recorded.cards[0].text.toPlainText()
+        assert take_samples(page) == {"default": [("3 of 3 alike", recorded)]}
+        assert not any(passage.changed_path for passage in page.editor.prompt._passages)
 
 
 def test_edits_of_two_files_are_applied_and_undone_as_one_step(window, root):

@@ -147,7 +147,7 @@ def test_files_open_and_close_around_the_trace_tab(window):
     assert window.chat.isVisible()
 
 
-@pytest.mark.parametrize("leave", ["Ctrl+Alt+J", "Ctrl+J", "Ctrl+L", "Ctrl+Alt+B", "file"])
+@pytest.mark.parametrize("leave", ["Ctrl+Alt+J", "Ctrl+J", "Ctrl+L", "Ctrl+Alt+B", "Ctrl+F", "file"])
 def test_a_maximised_panel_gives_way_to_whatever_needs_the_room(window, leave):
     bottom = window.docks.bottom
     height = bottom.height()
