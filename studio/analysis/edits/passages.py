@@ -18,7 +18,6 @@ from typing import Literal
 from msgspec import Struct
 
 from studio.agents.prompt import skill_text, split_prompt, sub_agent_lines
-from studio.agents.roles import label, shared_names
 from studio.agents.tool_names import wire_names
 from studio.project.definitions import AgentDef, SkillDef
 from studio.project.loading.disk import relative_path

@@ -30,7 +30,18 @@ from studio.ui.playground.replies import Replies
 from studio.ui.playground.request_editor import RequestEditor
 from studio.ui.services.actions import Actions
 from studio.ui.trace.reading import RequestReader
-from studio.ui.widgets import Button, EmptyState, Frame, Label, column, plain_tooltip, quoted_names, restyle, row, scrolling
+from studio.ui.widgets import (
+    Button,
+    EmptyState,
+    Frame,
+    Label,
+    column,
+    plain_tooltip,
+    quoted_names,
+    restyle,
+    row,
+    scrolling,
+)
 from studio.ui.widgets.styles import joined
 from studio.util.wording import counted
 
