@@ -143,6 +143,9 @@ class Journal(JournalReader, Protocol):
     Reading never creates it, and never waits for a writer. Each write happens whole or not at all.
     """
 
+    def spans(self, trace_id: str, limit: int | None = None) -> list[Span]:
+        """List a trace's spans, or the first `limit` of them, parents before their children."""
+
     @property
     def path(self) -> Path | None:
         """The file that holds the history, if one does."""

@@ -162,8 +162,9 @@ class SqliteJournal:
 
     # Steps
 
-    def spans(self, trace_id: str) -> list[Span]:
-        rows = self.database.rows(f"SELECT span FROM steps WHERE {_OF_TRACE} ORDER BY depth", (trace_id,))
+    def spans(self, trace_id: str, limit: int | None = None) -> list[Span]:
+        sql = f"SELECT span FROM steps WHERE {_OF_TRACE} ORDER BY depth LIMIT ?2"
+        rows = self.database.rows(sql, (trace_id, -1 if limit is None else limit))
         return [_read_span(span) for (span,) in rows]
 
     def step(self, span_id: str) -> Step | None:
