@@ -181,6 +181,7 @@ def _on_demand(text: str, make_field: Callable[[], QWidget]) -> QWidget:
     def edit() -> None:
         field = make_field()
         parts.addWidget(field)
+        field.show()
         field.setFocus()
         start.hide()
 
