@@ -109,6 +109,7 @@ class Origins:
             for skill in self._agent.skills:
                 if text.startswith(f"### {skill.name}\n"):
                     return _located(text, [_skill_body(skill)])
+            return [Passage(text, refusal="Edit the other files of a skill in its folder.")]
         return [Passage(text, refusal="A message is part of the conversation, and no file holds it.")]
 
     def _without_agent(self, text: str) -> list[Passage]:
