@@ -85,7 +85,7 @@ async def room(window: MainWindow, turn: Turn) -> None:
     page.choices.add_model("default")
     page.choices.set_count(20)
     await stalls("20 samples", page.try_or_cancel, lambda: not page.is_sampling)
-    await stalls("close the tab", lambda: trigger("trace.tab"))
+    await stalls("close the tab", lambda: trigger("trace.tab"), trace.isVisible)
     await stalls("show it on the canvas", lambda: trigger("trace.canvas"), lambda: canvas.highlights.visits)
 
 

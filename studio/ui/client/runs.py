@@ -35,7 +35,7 @@ log = logging.getLogger(__name__)
 
 POLL_MS = 1500
 RESTARTS = 2
-_QUICK_SPANS = 5000  # more take over 15 ms to read
+_QUICK_SPANS = 3000  # more take over 10 ms to read and show
 _OPEN_TASKS = ("scheduled", *OPEN)
 REPLACED = "The history file was moved, deleted or replaced. Chats now go to the one in its place."
 

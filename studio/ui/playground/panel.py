@@ -49,13 +49,22 @@ class Playground(QStackedWidget):
         self._drop_pages()
         if page:
             self._pages[span.id] = page
+        if page is not self.page:
+            self._swap_in(page)
+
+    def _swap_in(self, page: CallPlayground | None) -> None:
+        """Show a page. A kept one waits outside the Trace, which restyles all that it holds whenever it moves."""
+        if self.page:
+            self.removeWidget(self.page)
+            self.page.setParent(self.window())
         self.page = page
+        if page:
+            self.addWidget(page)
         self.setCurrentWidget(page or self._unreadable)
 
     def _add_page(self, state: TurnState, span: Span) -> CallPlayground:
         page = CallPlayground(self._services, state, span)
         page.changed.connect(self._services.actions.refresh)
-        self.addWidget(page)
         return page
 
     def _drop_pages(self) -> None:
@@ -64,7 +73,6 @@ class Playground(QStackedWidget):
         for span_id, page in list(self._pages.items()):
             if not page.is_sampling and not (page.is_used and span_id in newest):
                 del self._pages[span_id]
-                self.removeWidget(page)
                 page.deleteLater()
 
     def _can_open(self) -> bool:

@@ -1,5 +1,6 @@
 """The Trace's two places: the bottom panel, and a tab in the centre."""
 
+from PySide6.QtCore import QTimer
 from PySide6.QtWidgets import QWidget
 
 from studio.ui.editor.tabs import EditorTabs, WorkTab
@@ -9,6 +10,7 @@ from studio.ui.widgets import Button, EmptyState, column, row
 from studio.util.wording import one_line
 
 _TITLE_CHARS = 40
+_MOVE_MS = 30  # bringing back the editor and the chat, and moving the Trace, are too much for one frame
 
 
 class TraceTab(WorkTab):
@@ -34,7 +36,7 @@ class TraceTab(WorkTab):
         corner = QWidget()
         corner.setLayout(self._bottom_corner)
         docks.add_bottom("trace", "Trace", page, corner)
-        editors.switched.connect(self._place_trace)
+        editors.switched.connect(self._follow_tab)
         editors.wanted.connect(lambda: docks.set_maximised(False))
         docks.maximised_changed.connect(self._follow_room)
         docks.bottom.tab_double_clicked.connect(self._follow_double_click)
@@ -55,7 +57,7 @@ class TraceTab(WorkTab):
         if self.is_current:
             self._editors.close_work(self)
             self._docks.show("trace")
-            self._trace.setFocus()
+            QTimer.singleShot(_MOVE_MS, self, self._focus_trace)
         else:
             self.open()
 
@@ -67,19 +69,30 @@ class TraceTab(WorkTab):
         if panel == "trace":
             self.open()
 
+    def _focus_trace(self) -> None:
+        self._place_trace()
+        self._trace.setFocus()
+
+    def _follow_tab(self) -> None:
+        if self.is_current:
+            self._docks.shown_elsewhere.add("trace")
+            self._place_trace()
+        elif "trace" in self._docks.shown_elsewhere:
+            self._docks.shown_elsewhere.discard("trace")
+            self._moved.hide()
+            QTimer.singleShot(_MOVE_MS, self, self._place_trace)
+
     def _place_trace(self) -> None:
         trace = self._trace
+        self._moved.setVisible(self.is_current)
         if self.is_current == self.isAncestorOf(trace):
             return
         if self.is_current:
             self._page.addWidget(trace)
             self.corner.addWidget(trace.bar)
-            self._docks.shown_elsewhere.add("trace")
         else:
             self._bottom_page.addWidget(trace)
             self._bottom_corner.addWidget(trace.bar)
-            self._docks.shown_elsewhere.discard("trace")
-        self._moved.setVisible(self.is_current)
         trace.show()
         trace.bar.show()
         self._follow_room()

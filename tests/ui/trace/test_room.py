@@ -125,13 +125,12 @@ def test_the_trace_tab_borrows_the_room_only_while_it_is_the_current_one(window)
     assert (window.chat.isVisible(), window.docks.bottom.isVisible(), table.hasFocus()) == (False, False, True)
     assert (window.docks.hidden(), window.editors.paths) == ([], [LEAD])
     press(window, "Ctrl+PgUp")
-    assert window.docks.bottom.isAncestorOf(table)
+    wait_until(lambda: window.docks.bottom.isAncestorOf(table))
     assert window.chat.isVisible()
     assert table.isVisible()
     press(window, "Ctrl+PgDown")
     press(window, "Ctrl+W")
-    wait_until(lambda: window.editors.bar.count() == 1)
-    assert table.isVisible()
+    wait_until(lambda: window.editors.bar.count() == 1 and table.isVisible())
 
 
 def test_files_open_and_close_around_the_trace_tab(window):
