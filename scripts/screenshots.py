@@ -14,16 +14,40 @@ from pathlib import Path
 from PySide6.QtWidgets import QApplication, QLineEdit, QWidget
 from qasync import QEventLoop
 
+from studio.analysis.edits.changes import Change, TextEdit
+from studio.analysis.edits.variants import variant_of
+from studio.traces.experiments.records import Plan
 from studio.ui.chat.questions import OptionButton
 from studio.ui.explorer.preview import PreviewDialog
 from studio.ui.shell.window import MainWindow
 from studio.ui.theme import Mode, theme
 from studio.util import user_state
 from studio.util.resources import RESOURCES
+from studio.util.wording import counted
 
 AGENTS = "customer_bank/AI/Agents/banking"
 MODES: tuple[Mode, ...] = ("light", "dark")
 SETTLING_SECONDS = 0.5
+# In words that the example's script does not route.
+HARDER_QUESTIONS = """\
+visa,How much is left on my Visa?,1001,credit-card,
+car,What would it take to clear the car?,1001,loan,
+salary,Did my salary come in?,1001,dda,
+abroad,Why was my Visa declined abroad?,1002,credit-card,
+mortgage,When is my next mortgage payment due?,1001,loan,
+rent,Has the rent gone out yet?,1002,dda,
+complaint,Did anyone read my complaint?,1001,support,
+"""
+# The example's model is a script, which reads no prompt. So its variants change what the script's rules match.
+VARIANTS = {
+    "wider": {
+        "when: card|limit|charge|dispute\n": "when: card|limit|charge|dispute|visa\n",
+        "banking\n    when: loan\n": "banking\n    when: loan|mortgage|the car\n",
+        "when: account|balance|savings|checking\n": "when: account|balance|savings|checking|salary|rent\n",
+        "when: ticket|support\n": "when: ticket|support|complaint\n",
+    },
+    "simpler": {"when: card|limit|charge|dispute\n": "when: card|visa|pay\n"},
+}
 
 
 async def until(condition: Callable[[], object]) -> None:
@@ -66,6 +90,26 @@ async def stage_renaming(window: MainWindow) -> PreviewDialog:
     return dialog
 
 
+async def stage_experiment(window: MainWindow) -> None:
+    """Two variants on the example's data set, with a row selected that one of them fixes."""
+    workspace = window.workspace
+    data_path = f"{AGENTS}/Evals/questions.csv"
+    header, rows = (workspace.root / data_path).read_text("utf-8").split("\n", 1)
+    (workspace.root / data_path).write_text(f"{header}\n{HARDER_QUESTIONS}{rows}", "utf-8")
+    await workspace.rescan()
+    script = workspace.project.sources["demo-script.yaml"]
+    variants = []
+    for name, rules in VARIANTS.items():
+        starts = {old: script.text.index(old) for old in rules}
+        edits = tuple(TextEdit(script.path, start, start + len(old), rules[old]) for old, start in starts.items())
+        variants.append(variant_of(name, workspace.project, Change(f"{counted(len(rules), 'rule')} edited", edits)))
+    window.navigator.open_location(data_path)
+    window.experiments.begin(Plan(tuple(variants), ("banking/questions",)))
+    session = window.experiments.session
+    await session.run()
+    await until(lambda: session.results and session.results.experiment.is_complete)
+
+
 async def shoot(root: Path, folder: Path) -> None:
     window = MainWindow(root)
     window.resize(1440, 900)
@@ -82,6 +126,9 @@ async def shoot(root: Path, folder: Path) -> None:
         spans = window.trace.table.rows.spans
         window.show_span(next(span.id for span in spans if span.name == "updateCreditCardLimit"))
         await save(window, folder, "debug")
+        await stage_experiment(window)
+        await save(window, folder, "experiment")
+        await window.editors.close_current()
         await save(dialog := await stage_renaming(window), folder, "rename", ("light",))
         dialog.reject()
         await stage_authoring(window)

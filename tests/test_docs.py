@@ -44,7 +44,7 @@ GUIDES = [
     "workbench",
 ]
 FENCED_BLOCK = re.compile(r"^```(\w*)\n(.*?)^```", re.MULTILINE | re.DOTALL)
-RUNNABLE = ("sh", "yaml", "python", "markdown", "text")
+RUNNABLE = ("sh", "yaml", "python", "markdown", "text", "csv")
 # Where a reader finds each placeholder's value in what the earlier commands printed.
 PLACEHOLDERS = {
     "CHAT_ID": r"\b([0-9a-f]{32})\b",
@@ -89,7 +89,7 @@ class Reader:
             self._save(f"{name}.md", text)
         elif named := re.match(r"# (\S+\.\w+)\n", text):
             self._save(named[1], text)
-        else:
+        elif language != "csv":
             self._run(["-c", text])
 
     def _save(self, name, text):

@@ -51,6 +51,16 @@ def is_usable_name(column: str) -> bool:
     return re.fullmatch(_NAME, column) is not None
 
 
+def with_column_renamed(text: str, old: str, new: str) -> str:
+    """Give a text whose templates name the new column in place of the old one."""
+
+    def renamed(found: re.Match[str]) -> str:
+        is_old = found["name"] and column_key(found["name"]) == column_key(old)
+        return f"{{{new}}}" if is_old else found[0]
+
+    return _TEMPLATE.sub(renamed, text)
+
+
 def templates_in(root: Node | None) -> Iterator[Template]:
     """Find the templates of a test."""
     top = follow(root) if root else None

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from itertools import chain
 from typing import Literal
 
-from msgspec import Struct
+from msgspec import Struct, json
 
 from studio.core.usage import NO_USAGE, Usage
 from studio.util.wording import counted
@@ -81,6 +81,21 @@ class RowResult(Struct, omit_defaults=True):
         return self.trace_ids[-1] if self.trace_ids else None
 
 
+class PackedRow(Struct, frozen=True, gc=False, array_like=True):
+    """A `RowResult` as JSON. The window holds thousands of these at no cost to its garbage collector."""
+
+    status: CaseStatus
+    line: int
+    text: str
+
+    @classmethod
+    def of(cls, row: RowResult) -> "PackedRow":
+        return cls(row.status, row.line, json.encode(row).decode())
+
+    def unpack(self) -> RowResult:
+        return json.decode(self.text, type=RowResult)
+
+
 class CaseResult(Struct):
     """What came of one case, over all of its runs."""
 
@@ -117,12 +132,16 @@ class CaseResult(Struct):
     @property
     def tally(self) -> str:
         """How many rows or runs passed, such as `27 of 30 rows passed (90%), 1 stale`. Empty for a single run."""
-        if not (self.runs > 1 or (self.data_path and self.rows)):
+        return self.tally_of([row.status for row in self.rows])
+
+    def tally_of(self, statuses: list[CaseStatus]) -> str:
+        """Give the `tally` from the statuses of the rows, where those travel apart from the result."""
+        if not (self.runs > 1 or (self.data_path and statuses)):
             return ""
-        total = max(self.runs, len(self.rows))
-        noun = "row" if self.data_path and total == len(self.rows) else "run"
+        total = max(self.runs, len(statuses))
+        noun = "row" if self.data_path and total == len(statuses) else "run"
         parts = [f"{self.passes:,} of {counted(total, noun)} passed ({self.passes * 100 // total}%)"]
-        counts = Counter(row.status for row in self.rows if self.data_path)
+        counts = Counter(statuses if self.data_path else ())
         if counts["stale"]:
             parts.append(f"{counts['stale']:,} stale")
         if counts["error"]:

@@ -7,8 +7,9 @@ from msgspec import Struct
 from studio.core.events import Event
 from studio.core.records import Answer, Rating
 from studio.project.definitions import McpInterface, Thinking
-from studio.protocol.eval_results import CaseResult
+from studio.protocol.eval_results import CaseResult, PackedRow
 from studio.traces.debugging import Action, Breakpoint, Edit
+from studio.traces.experiments.records import Plan, Progress
 from studio.traces.samples import RequestEdits
 
 
@@ -193,6 +194,21 @@ class RunTests(_Message):
     live: bool = False
     record: bool = False
     repeat: int = 1
+    only_stale: bool = False  # with `record`: call the models only for what is stale or has no recording
+
+
+class RunExperiment(_Message):
+    """Run an experiment. Its results are read from its files."""
+
+    plan: Plan
+    max_cost: float | None = None
+    resumed_id: str | None = None  # go on with this experiment, whatever the plan
+
+
+class DeleteExperiments(_Message):
+    """Delete experiments, with their chats."""
+
+    ids: list[str]
 
 
 class PreviewCase(_Message):
@@ -244,7 +260,7 @@ class Ping(_Message):
 
 
 Debugging = SetBreakpoints | Resume | PlanRerun | RerunFrom | Replay | TakeSample
-Job = RunTests | PreviewCase | Build | Import | UpgradeHistory
+Job = RunTests | RunExperiment | DeleteExperiments | PreviewCase | Build | Import | UpgradeHistory
 Workbench = DescribeTools | TryTool | TrySearch | CheckMcp | CheckApi | SignIn | SignOut | ListenForDebugger
 Command = (
     Send
@@ -298,6 +314,8 @@ class JobProgress(_Message):
     name: str = ""
     cases: list[str] = []  # the tests that are about to run, in their order
     result: CaseResult | None = None  # of the next of those
+    rows: list[PackedRow] = []  # of that test's data set; they come before its result, which then lacks them
+    experiment: Progress | None = None
 
 
 WorkerMessage = Reply | EventBatch | JobProgress

@@ -19,6 +19,7 @@ _THEMES = RESOURCES / "themes"
 _SMALL = 0.86
 _SMALL_CODE = 0.93
 _LARGE = 1.2
+_HUGE = 2.0
 # The theme token of each QPalette role.
 _PALETTE = {
     "Window": "panel",
@@ -98,9 +99,8 @@ class Theme(QObject):
         QApplication.setPalette(palette)
         size = QApplication.font().pointSizeF()
         template = Template((_THEMES / "window.qss").read_text(encoding="utf-8"))
-        sheet = template.substitute(
-            tokens, scheme=scheme, folder=_THEMES.as_posix(), small=f"{size * _SMALL}pt", large=f"{size * _LARGE}pt"
-        )
+        sizes = {"small": f"{size * _SMALL}pt", "large": f"{size * _LARGE}pt", "huge": f"{size * _HUGE}pt"}
+        sheet = template.substitute(tokens, scheme=scheme, folder=_THEMES.as_posix(), **sizes)
         application = QApplication.instance()
         assert isinstance(application, QApplication)
         application.setStyleSheet(sheet)

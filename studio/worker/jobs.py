@@ -1,4 +1,4 @@
-"""The worker's long jobs: running tests, saving a chat as one, building, importing and upgrading the history."""
+"""The worker's long jobs: tests, experiments, builds, imports and upgrading the history."""
 
 import asyncio
 from collections.abc import Callable
@@ -10,6 +10,8 @@ from studio.protocol.eval_results import Coverage
 from studio.protocol.messages import BuildRefused, BuildWritten, JobProgress
 from studio.store.journal import UpgradeProgress
 from studio.store.opening import journal_of
+from studio.traces.experiments.records import Progress
+from studio.worker.result_stream import ResultStream
 
 if TYPE_CHECKING:
     from studio.build.builder import BuildProgress
@@ -25,6 +27,15 @@ async def do_job(root: Path, job: messages.Job, number: int, send_progress: Send
     match job:
         case messages.RunTests():
             return await _test(root, job, number, send_progress)
+        case messages.RunExperiment():
+            await _experiment(root, job, number, send_progress)
+            return None
+        case messages.DeleteExperiments(ids):
+            from studio.traces.experiments.files import delete_experiment
+
+            for experiment_id in ids:
+                await asyncio.to_thread(delete_experiment, root, experiment_id)
+            return None
         case messages.PreviewCase(trace_id, name):
             from studio.evals.saving import preview_case
 
@@ -56,17 +67,32 @@ async def _test(root: Path, job: messages.RunTests, number: int, send_progress: 
     from studio.evals.runner import run_tests
 
     coverages: list[Coverage] = []
+    stream = ResultStream(number, send_progress)
     await run_tests(
         root,
         on_start=lambda names: send_progress(JobProgress(number, "testing", total=len(names), cases=names)),
-        on_result=lambda result: send_progress(JobProgress(number, "testing", result=result)),
+        on_result=stream.send_result,
+        on_row=lambda _, row: stream.add_row(row),
         on_coverage=coverages.append,
         names=job.paths,
         live=job.live,
         record=job.record,
         repeat=job.repeat,
+        only_stale=job.only_stale,
     )
     return coverages[0]
+
+
+async def _experiment(root: Path, job: messages.RunExperiment, number: int, send_progress: SendProgress) -> None:
+    from studio.evals.experiments.runner import resume_experiment, run_experiment
+
+    def on_progress(progress: Progress) -> None:
+        send_progress(JobProgress(number, "experimenting", experiment=progress))
+
+    if job.resumed_id:
+        await resume_experiment(root, job.resumed_id, max_cost=job.max_cost, on_progress=on_progress)
+    else:
+        await run_experiment(root, job.plan, max_cost=job.max_cost, on_progress=on_progress)
 
 
 async def _build(

@@ -215,13 +215,7 @@ class Worker:
             case messages.Cancel(number):
                 if task := self._answering.get(number):
                     task.cancel()
-            case (
-                messages.RunTests()
-                | messages.PreviewCase()
-                | messages.Build()
-                | messages.Import()
-                | messages.UpgradeHistory()
-            ):
+            case _ if isinstance(command, messages.Job):
                 return await do_job(self._root, command, call.number, self._outbox.send)
             case _ if isinstance(command, messages.Workbench):
                 return await do_workbench(runtime, command, partial(self._open_url, call.number))

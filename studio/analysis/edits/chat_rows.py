@@ -1,16 +1,26 @@
 """Rows for a data set, taken from the history."""
 
+import posixpath
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from msgspec import Struct
 
+from studio.analysis.edits.changes import Change, CreateFile, edited, text_edits
+from studio.analysis.edits.data_rows import add_rows
+from studio.analysis.edits.data_set_cases import free_stem
+from studio.analysis.edits.yaml.writer import quoted
 from studio.core.steps import AgentRun
+from studio.errors import StudioError
+from studio.project.data_sets import read_data_set
+from studio.project.eval_cases import Case
+from studio.project.snapshot import ProjectSnapshot
 from studio.store.journal import ChatQuery, Journal
 from studio.traces.export.bundle import Redaction, masked_bundle
 from studio.traces.tree import SpanTree
 
 _PAGE = 200  # chats
+_OWN_COLUMNS = ("message", "went_to", "answer")
 
 
 class Example(Struct, frozen=True):
@@ -21,6 +31,7 @@ class Example(Struct, frozen=True):
     went_to: str  # the first sub-agent that it handed work, if any
     answer: str  # empty unless the run was done
     span_id: str
+    agent_id: str
 
     def cells(self, columns: Mapping[str, str] | None = None) -> dict[str, Any]:
         """Give it as a row. `columns` is a test's `Case.columns`; without it, every part gets a column of its name."""
@@ -42,7 +53,7 @@ def examples_from_chats(journal: Journal, chat_ids: Iterable[str], redaction: Re
 
 
 def examples_from_hand_offs(
-    journal: Journal, agent_id: str, redaction: Redaction, skipped_origins: Iterable[str] = ("test",)
+    journal: Journal, agent_id: str, redaction: Redaction, skipped_origins: Iterable[str] = ("test", "experiment")
 ) -> list[Example]:
     """Give every hand-off to one sub-agent, the latest chat first. Those with the same goal and inputs come once."""
     skipped = set(skipped_origins)
@@ -58,6 +69,38 @@ def examples_from_hand_offs(
                     if _is_hand_off_to(run, agent_id):
                         examples.setdefault((run.input, repr(sorted(run.inputs.items()))), _example(run, runs))
     return list(examples.values())
+
+
+def add_examples(case: Case, examples: Iterable[Example]) -> Change:
+    """Add rows to a test's data set, with each part in the column that the test reads it from."""
+    data = case.data_set
+    columns = case.columns
+    if data is None or "message" not in columns:
+        raise StudioError(f'The test {case.name} takes its message from no column. Write `message: "{{message}}"`.')
+    change = add_rows(data, [example.cells(columns) for example in examples])
+    return Change(change.title, change.edits, data.path)
+
+
+def case_from_examples(project: ProjectSnapshot, agent_id: str, examples: list[Example]) -> Change:
+    """Write a data set of the examples, and a test of the agent that expects their hand-offs."""
+    if agent_id not in project.nodes:
+        raise StudioError(f"The agent {agent_id} is no longer in the project.")
+    place = project.nodes[agent_id].place
+    owner = project.layout.agents.get(place.id) or project.layout.agents[place.parent_id or ""]
+    stem = free_stem(project, f"{owner.folder}/Evals/from-chats", (".yaml", ".yml", ".csv"))
+    rows = [example.cells() for example in examples]
+    (edits,) = text_edits(add_rows(read_data_set(f"{stem}.csv", ""), rows).edits).values()
+    table = edited("", edits)
+    lines = [f"dataset: {posixpath.basename(stem)}.csv"]
+    if owner.id != place.id:
+        lines.append(f"agent: {quoted(place.id)}")
+    lines.append('message: "{message}"')
+    names = [name for name in dict.fromkeys(name for row in rows for name in row) if name not in _OWN_COLUMNS]
+    if names:
+        lines += ["inputs:", *(f'  {name}: "{{{name}}}"' for name in names)]
+    lines += ["expect:", '  went_to: "{went_to}"']
+    files = CreateFile(f"{stem}.csv", table), CreateFile(f"{stem}.yaml", "\n".join(lines) + "\n")
+    return Change("Add a data set", files, f"{stem}.csv")
 
 
 def _is_hand_off_to(run: AgentRun, agent_id: str) -> bool:
@@ -76,4 +119,4 @@ def _runs_by_turn(journal: Journal, chat_id: str, redaction: Redaction) -> Itera
 def _example(run: AgentRun, runs: list[AgentRun]) -> Example:
     children = (other.span.name for other in runs if not other.path.is_root and other.path.parent.parent == run.path)
     answer = run.output if run.span.status == "done" else None
-    return Example(run.input, run.inputs, next(children, ""), answer or "", run.span.id)
+    return Example(run.input, run.inputs, next(children, ""), answer or "", run.span.id, run.agent_id)

@@ -7,9 +7,14 @@ import json
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
-from studio.analysis.edits.changes import Change, TextEdit
+from studio.analysis.edits.changes import Change, TextEdit, edited
+from studio.analysis.edits.values import edits_between, replace_scalars
+from studio.analysis.edits.yaml.writer import quoted
 from studio.errors import StudioError
 from studio.project.data_sets import DataSet, Row, cell_text, column_key, records_in
+from studio.project.eval_cases import Case, CaseSource, read_case
+from studio.project.row_templates import is_usable_name, with_column_renamed
+from studio.project.yaml.tree import Scalar
 from studio.util.spreadsheets import delimited_text
 from studio.util.text_files import MAX_FILE_BYTES, normalize
 
@@ -49,11 +54,20 @@ def add_column(data: DataSet, name: str) -> Change:
     return set_cells(data, {0: {name: ""}})
 
 
-def rename_column(data: DataSet, old: str, new: str) -> Change:
-    """Rename a column in the file. The templates that name it are not changed."""
+def rename_column(data: DataSet, old: str, new: str, cases: Iterable[Case] = ()) -> Change:
+    """Rename a column, and the templates that name it in those of the tests that use this data set."""
+    new = new.strip()
     if column_key(old) != column_key(new):
         _require_new_name(data, new)
-    return _with_columns(data, old, new.strip(), "Rename a column")
+    change = _with_columns(data, old, new, "Rename a column")
+    edits = list(change.edits)
+    for case in cases:
+        if case.data_path == data.path and _scalars_naming(case.source, old):
+            if not is_usable_name(new):
+                rule = 'Start it with a letter, and use no comma, colon, brace or `"`.'
+                raise StudioError(f"The test {case.name} uses this column, and no template can name `{new}`. {rule}")
+            edits += edits_between(case.path, case.source.text, _with_templates_renamed(case.source, old, new))
+    return Change(change.title, tuple(edits))
 
 
 def remove_column(data: DataSet, name: str) -> Change:
@@ -206,6 +220,21 @@ def _with_columns(data: DataSet, name: str, new_name: str | None, title: str) ->
         del cells[index]
         rewrite(row.start, row.end, delimited_text([cells], data.delimiter))
     return Change(title, tuple(edits))
+
+
+def _scalars_naming(source: CaseSource, column: str) -> dict[int, Scalar]:
+    """Find the values of a test that hold a template for the column, by their offset."""
+    key = column_key(column)
+    return {template.scalar.start: template.scalar for template in source.templates if template.column == key}
+
+
+def _with_templates_renamed(source: CaseSource, old: str, new: str) -> str:
+    # To YAML a template without quotes is a mapping, so it gets its quotes first.
+    bare = [scalar for scalar in _scalars_naming(source, old).values() if source.text[scalar.start] == "{"]
+    text = edited(source.text, [TextEdit(source.path, one.start, one.end, quoted(one.value, '"')) for one in bare])
+    scalars = _scalars_naming(read_case(source.path, text), old)
+    values = {start: with_column_renamed(scalar.value, old, new) for start, scalar in scalars.items()}
+    return edited(text, replace_scalars(text, values, source.path))
 
 
 def _require_new_name(data: DataSet, name: str) -> None:

@@ -57,7 +57,7 @@ def case_for(project: ProjectSnapshot, path: str) -> Change:
         lines += ["expect:", *(f"  {key}: {template}" for key, template in expected.items())]
     if unused:
         lines.append(f"# Columns that are not used yet: {', '.join(unused.values())}")
-    case_path = _free_path(project, path.rpartition(".")[0])
+    case_path = free_stem(project, path.rpartition(".")[0], (".yaml", ".yml")) + ".yaml"
     return Change("Write a test for it", (CreateFile(case_path, "\n".join(lines) + "\n"),), case_path)
 
 
@@ -82,7 +82,7 @@ def _column_of(data: DataSet, columns: dict[str, str], names: set[str]) -> str |
     return None
 
 
-def _free_path(project: ProjectSnapshot, stem: str) -> str:
+def free_stem(project: ProjectSnapshot, stem: str, endings: tuple[str, ...]) -> str:
+    """Give the path, with a number added if a file with one of the endings is already there."""
     stems = (stem if number == 1 else f"{stem}-{number}" for number in count(1))
-    free = next(one for one in stems if not any((project.root / f"{one}{end}").exists() for end in (".yaml", ".yml")))
-    return f"{free}.yaml"
+    return next(one for one in stems if not any((project.root / f"{one}{end}").exists() for end in endings))

@@ -1,15 +1,18 @@
-"""The Tree view of an agent, and the Form view of studio.yaml. A window has one, which all its tabs share."""
+"""An agent as a Tree, a test or studio.yaml as a Form, and a data set as a Table. All tabs of a window share one."""
 
 from PySide6.QtCore import Qt, Signal
 from PySide6.QtGui import QResizeEvent
-from PySide6.QtWidgets import QWidget
+from PySide6.QtWidgets import QSizePolicy, QWidget
 
 from studio.analysis.workspace.workspace import Workspace
+from studio.project.eval_cases import CaseSource
+from studio.project.loading.layout import DATA_ENDINGS
 from studio.project.loading.sources import ConfigSource
 from studio.ui.canvas.activity import Activity
 from studio.ui.canvas.cards import Tree
 from studio.ui.canvas.view import Canvas
 from studio.ui.client.runs import Runs
+from studio.ui.data_sets.table import DataSetView
 from studio.ui.editor.tabs import EditorTabs, VisualEditor
 from studio.ui.explorer.outline import root_of
 from studio.ui.form.model import FormServices
@@ -20,7 +23,7 @@ _FORM_WIDTHS = 290, 400
 
 
 class Designer(VisualEditor):
-    """The canvas beside the form. For studio.yaml it shows the form alone."""
+    """The canvas beside the form. For other files it shows the form alone, or the table."""
 
     selected = Signal(str)  # the path of the agent that the canvas has selected
 
@@ -34,8 +37,11 @@ class Designer(VisualEditor):
         self.canvas = Canvas(self._workspace)
         self.form = Form(workspace, services)
         self._halves = splitter(Qt.Orientation.Horizontal, self.canvas, self.form, grows=0)
-        self._parts = column(self.form.banner, self._halves)
-        self._parts.setStretchFactor(self._halves, 1)
+        self.data_set = DataSetView(workspace, services.actions, services.navigator)
+        self.data_set.hide()
+        self._editing = Frame("", column(self.form.banner, self._halves))
+        self._halves.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Expanding)
+        self._parts = column(self._editing, self.data_set)
         self.setLayout(self._parts)
         self.setFocusProxy(self.canvas)
         editors.attach(self)
@@ -50,7 +56,9 @@ class Designer(VisualEditor):
     def title_for(self, path: str) -> str:
         if self._agent_at(path):
             return "Tree"
-        return "Form" if isinstance(self._workspace.project.sources.get(path), ConfigSource) else ""
+        if _is_data_set(path):
+            return "Table"
+        return "Form" if isinstance(self._workspace.project.sources.get(path), ConfigSource | CaseSource) else ""
 
     def in_team(self, path: str) -> bool:
         """Whether the file is an agent of the team on the canvas."""
@@ -65,12 +73,20 @@ class Designer(VisualEditor):
 
     def show_file(self, path: str) -> None:
         agent_id = self._agent_at(path)
+        is_table = _is_data_set(path)
         self.canvas.setVisible(bool(agent_id))
-        self.setFocusProxy(self.canvas if agent_id else self.form)
+        self._editing.setVisible(not is_table)
+        self.data_set.setVisible(is_table)
         if agent_id:
+            self.setFocusProxy(self.canvas)
             self.canvas.show_agent(agent_id)
             self._follow_canvas()
+        elif is_table:
+            self.setFocusProxy(self.data_set)
+            self.path = path
+            self.data_set.model.show_file(path)
         else:
+            self.setFocusProxy(self.form)
             self._show_form(path)
 
     def resizeEvent(self, event: QResizeEvent) -> None:
@@ -119,10 +135,12 @@ class Designer(VisualEditor):
             self.canvas.show_agent(agent.id)
 
     def _follow_project(self) -> None:
-        if self._editors.visual:
+        page = self._editors.current
+        if self._editors.visual and page and self.canvas.isHidden() and page.buffer.path != self.path:  # it has moved
+            self.show_file(page.buffer.path)
+        if self._editors.visual and self.data_set.isHidden():
             if not (self.canvas.tree and self.canvas.tree.project is self._workspace.project):
                 self.canvas.rebuild()
-            page = self._editors.current
             if self.canvas.tree is None and page and self._agent_at(page.buffer.path):  # the team has a new name
                 self.show_file(page.buffer.path)
             self.form.refresh()
@@ -130,3 +148,7 @@ class Designer(VisualEditor):
     def _enter_form(self) -> None:
         card = self.canvas.selected
         self.form.focus_on(card.setting if card else "")
+
+
+def _is_data_set(path: str) -> bool:
+    return "/Evals/" in path and path.lower().endswith(DATA_ENDINGS)

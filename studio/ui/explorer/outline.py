@@ -96,7 +96,7 @@ def _team_sources(project: "ProjectSnapshot") -> dict[str, list[object]]:
         entries = node.definition.sub_agents
         if place.parent_id is None:
             documents = layout.skills.get(f"{place.home}/Skills"), _references_in(layout, place.home)
-            teams[place.id] = by_home[place.home] = [documents]
+            teams[place.id] = by_home[place.home] = [documents, layout.data_files]
         links = entries and [nodes[entry.agent_id].place.path for entry in entries if entry.lu]
         by_home[place.home].append((place, entries, links, node.missing))
     return teams
@@ -273,7 +273,9 @@ class _NodeBuilder:
             )
             children += _group(id, "References", [self.file(path, icon="reference") for path in references])
         if place.evals:
-            children += _group(id, "Tests", [self.file(path) for path in place.evals])
+            data_files = [path for path in layout.data_files if path.startswith(f"{place.folder}/Evals/")]
+            tests = [self.file(path) for path in place.evals]
+            children += _group(id, "Tests", tests + [self.file(path, icon="table") for path in data_files])
         node.children = children
         return node
 

@@ -9,6 +9,7 @@ from PySide6.QtWidgets import QSizePolicy, QWidget
 
 from studio.analysis.ide.live_values import FieldPath
 from studio.core.usage import estimate_tokens
+from studio.project.eval_cases import CASE
 from studio.project.problems import Problem
 from studio.project.schema.types import (
     Choice,
@@ -30,6 +31,7 @@ from studio.ui.form.model_view import tokens
 from studio.ui.form.notes import FieldProblems
 from studio.ui.form.parts import discard
 from studio.ui.form.picker import ask_for_name
+from studio.ui.form.records import RecordList
 from studio.ui.form.scalars import ChoiceEditor, LineEditor, MultilineEditor, NameEditor, Switch, ValueEditor
 from studio.ui.form.sub_agents import SubAgents
 from studio.ui.form.titles import title_of
@@ -399,7 +401,12 @@ def _editor_for(form_model: FormModel, at: FieldPath, key: Key) -> ValueEditor:
             return Switch(form_model, at, title_of(str(at[-1])))
         case Choice():
             return ChoiceEditor(form_model, at, kind)
-        case ListOf(item=Name() as name):
+        case (
+            ListOf(item=Entry() | ObjectType() | Either(other=ObjectType()) as item)
+            | Either(other=ListOf(item=Entry() | Either(other=ObjectType()) as item))
+        ) if form_model.values.record is CASE:
+            return RecordList(form_model, at, item, lambda entry, record: FieldGroup(form_model, entry, record))
+        case ListOf(item=Name() as name) | Either(other=ListOf(item=Name() as name)):
             return lists.ChipList(form_model, at, name)
         case ListOf(item=Entry(record=ObjectType(keys={"name": Key(kind=Name() as name)}) as record)):
             return lists.ChipList(form_model, at, name, lambda entry: _nested_editor(form_model, entry, record, "name"))

@@ -209,7 +209,7 @@ class FormModel(QObject):
         self.set(at, _REMOVED)
         self._sequence = None
 
-    def add(self, at: FieldPath, item: str) -> None:
+    def add(self, at: FieldPath, item: object) -> None:
         self.set((*at, len(self.values.items(at))), item)
         self._sequence = None
 

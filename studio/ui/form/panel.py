@@ -8,9 +8,11 @@ from PySide6.QtGui import QKeyEvent
 from PySide6.QtWidgets import QScrollArea, QWidget
 
 from studio.analysis.workspace.workspace import Workspace
+from studio.project.eval_cases import CaseSource
 from studio.project.problems import Problem
 from studio.project.schema.fields import AGENT, CONFIG
 from studio.ui.editor.page import ConflictBanner
+from studio.ui.form.case import CaseForm
 from studio.ui.form.fields import FieldGroup
 from studio.ui.form.model import FormModel, FormServices
 from studio.ui.form.model_view import ModelPreview, tokens, view_of
@@ -27,7 +29,7 @@ _UNREADABLE = ("unreadable-file", "limit-exceeded")
 
 
 class Form(Frame):
-    """The form of one agent, or of studio.yaml."""
+    """The form of an agent, a test or studio.yaml."""
 
     escaped = Signal()  # the user pressed Escape
 
@@ -45,7 +47,8 @@ class Form(Frame):
         self.sections = {title: self._section(title, partial(self._fields, title)) for title in SECTIONS}
         self.sections[MODEL_VIEW] = self._section(MODEL_VIEW, partial(ModelPreview, self.form_model))
         self._agent = Frame("", column(self.first, *self.sections.values()))
-        self._body = Frame("", column(self.heading, self._agent, self.config, STRETCH))
+        self.case = CaseForm(self.form_model)
+        self._body = Frame("", column(self.heading, self._agent, self.config, self.case, STRETCH))
         self._body.setMaximumWidth(_WIDEST)
         self.scroll_area = QScrollArea(widgetResizable=True, alignment=Qt.AlignmentFlag.AlignHCenter)
         self.scroll_area.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
@@ -92,9 +95,15 @@ class Form(Frame):
             self.notice.title.setText(f"{name} {cause}")
             self.notice.hint.setText(quoted_names(blocking_error.message))
             return
+        is_case = isinstance(source, CaseSource)
         self.heading.setText((agent.name if agent else form_model.path).upper())
+        self.heading.setVisible(not is_case)
+        self.case.setVisible(is_case)
         self._agent.setVisible(agent is not None)
-        self.config.setVisible(agent is None)
+        self.config.setVisible(agent is None and not is_case)
+        if is_case:
+            self.case.refresh()
+            return
         if agent is None:
             self.config.refresh()
             return

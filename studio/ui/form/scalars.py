@@ -75,7 +75,7 @@ class TextValueEditor(ValueEditor):
         text = self.typed_text() if current == self._synced else _as_text(current.value, self.kind)
         self._synced = current
         self.show_text(text, self.hint or self.form_model.default_text(self.at), same_file=same_file)
-        is_unparsed_json = isinstance(self.kind, Json) and isinstance(current.value, str)
+        is_unparsed_json = isinstance(self.kind, Json) and self.kind.mapping and isinstance(current.value, str)
         self.validation_error = _parse_json(text).error if is_unparsed_json else ""
 
     def _file_value(self) -> _FileValue:
@@ -291,6 +291,8 @@ def _as_text(value: object, kind: Kind) -> str:
         return ""
     if isinstance(value, str):
         return value.removesuffix("\n")
+    if isinstance(kind, Text | Number) and isinstance(value, dict) and len(value) == 1 and not any(value.values()):
+        return f"{{{next(iter(value))}}}"  # a data set's template without quotes, which YAML reads as a mapping
     return json.dumps(value, indent=2 if isinstance(kind, Json) else None, ensure_ascii=False)
 
 
@@ -302,7 +304,7 @@ def _as_value(text: str, kind: Kind, before: object) -> object:
     if isinstance(kind, Number | Json) and not text.strip():
         return None
     if isinstance(kind, Json):
-        return _parse_json(text).value
+        return _parse_json(text).value if kind.mapping else _any_json(text)
     if isinstance(kind, Number):
         try:
             return parse_form_text(kind, "number", text)
@@ -314,6 +316,14 @@ def _as_value(text: str, kind: Kind, before: object) -> object:
     was_block = isinstance(before, str) and "\n" in before
     needs_line_end = str(before).endswith("\n") if was_block else "\n" in text
     return f"{text}\n" if needs_line_end and not text.endswith("\n") else text
+
+
+def _any_json(text: str) -> object:
+    """Read a value of any type. What is not JSON is plain text."""
+    try:
+        return json.loads(text)
+    except (RecursionError, ValueError):
+        return text
 
 
 def _parse_json(text: str) -> _ParsedJson:

@@ -1,6 +1,9 @@
 """Keys in plain words. A key that is not listed is spelt out from its name."""
 
 _TITLES = {
+    "dataset": "Data set",
+    "real": "Tools that really run",
+    "with": "With arguments",
     "llm_interface": "Model",
     "llm_interfaces": "Models",
     "mcp_interfaces": "MCP servers",

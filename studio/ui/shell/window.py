@@ -242,6 +242,8 @@ class MainWindow(QMainWindow):
             self._add_workbench,
             self._start_running,
             self._add_designer,
+            self._add_data_sets,
+            self._add_experiments,
             self._add_playground,
             self._add_search,
         )
@@ -387,6 +389,33 @@ class MainWindow(QMainWindow):
         )
         self.playground = Playground(services, self.trace)
 
+    def _add_data_sets(self) -> None:
+        from studio.ui.data_sets.commands import DataSetCommands
+
+        self.data_sets = DataSetCommands(
+            self,
+            self.workspace,
+            self.actions,
+            self.navigator,
+            self.designer.data_set,
+            selected_chats=lambda: [listed.chat.id for listed in self.history.panel.list.selected],
+        )
+        self.shutdown_hooks.append(self.data_sets.query_worker.close)
+        self.designer.form.case.run_wanted.connect(self.tests.run_file)
+
+    def _add_experiments(self) -> None:
+        from studio.ui.experiments.commands import ExperimentCommands
+
+        self.experiments = ExperimentCommands(
+            self,
+            self.workspace,
+            self.actions,
+            self.editors,
+            self._preflight,
+            self.show_span,
+            selected_tests=lambda: self.tests.panel.chosen if self.tests.panel.isVisible() else [],
+        )
+
     def _add_search(self) -> None:
         self.search: SearchPanel = SearchPanel(self.workspace, self.actions, self.docks, self.editors, self.navigator)
         self.docks.add_bottom("search", "Search", self.search)
@@ -469,7 +498,13 @@ async def _import_panels() -> None:
     import studio.ui.playground.panel
 
     await _yield_to_ui()
-    import studio.ui.canvas.designer  # noqa: F401
+    import studio.ui.canvas.designer
+
+    await _yield_to_ui()
+    import studio.ui.experiments.view
+
+    await _yield_to_ui()
+    import studio.ui.experiments.commands  # noqa: F401
 
 
 async def _yield_to_ui() -> None:

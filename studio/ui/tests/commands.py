@@ -65,7 +65,8 @@ class TestCommands(QObject):
         self._was_busy = (False, False)
         self.suite = Suite(self, workspace, preflight.check)
         links_to = TestLinks(navigator.open_location, show_span, self._record)
-        self.panel = TestsPanel(workspace, self.suite, links_to, self._go_to_chat)
+        self.failure_links = links_to.on_failure
+        self.panel = TestsPanel(workspace, actions, self.suite, links_to, self._go_to_chat)
         self._mode_buttons = {mode: Button(mode, "flat", on_click=partial(self._set_mode, mode)) for mode in _MODES}
         self._repeat_button = Button("", "flat", on_click=self._offer_repeats)
         self._add_actions()
@@ -85,6 +86,11 @@ class TestCommands(QObject):
         """Select the test in the file that the editor has switched to, if it is one."""
         if path in self.suite.cases:
             self.panel.select(path)
+
+    def run_file(self, path: str) -> None:
+        """Run one test in the mode that is chosen, and show it."""
+        self.follow_file(path)
+        self._run([path])
 
     def save_as_test(self, state: TurnState) -> None:
         async def save() -> None:
@@ -116,6 +122,7 @@ class TestCommands(QObject):
             running("all", "All Tests", lambda: list(suite.cases), lambda: self._run([]), "Ctrl+T"),
             running("chosen", "the Selected Test", lambda: panel.chosen, self._run_chosen, "Ctrl+Shift+T"),
             running("failed", "Failed Tests", lambda: suite.failed, lambda: self._run_some(suite.failed), ""),
+            test("tests.stale", "Record What Is Stale", self._record_stale, enabled=self._can_record_stale),
             test("tests.cancel", "Cancel the Tests", suite.cancel, enabled=lambda: suite.job is not None),
         )
         actions.menu("Project/Tests").addSeparator()
@@ -191,7 +198,17 @@ class TestCommands(QObject):
         self._start(RunTests(paths, live=self.mode == "Live", record=self.mode == "Record", repeat=self.repeat))
 
     def _record(self, path: str) -> None:
-        self._start(RunTests([path], record=True))
+        self._start(RunTests([path], record=True, only_stale=True))
+
+    def _stale_paths(self) -> list[str]:
+        stored = self.suite.results.by_path
+        return [path for path in self.suite.cases if path in stored and stored[path].result.needs_recording]
+
+    def _can_record_stale(self) -> bool:
+        return not self.suite.busy and bool(self._stale_paths())
+
+    def _record_stale(self) -> None:
+        self._start(RunTests(self._stale_paths(), record=True, only_stale=True))
 
     def _start(self, request: RunTests) -> None:
         self._docks.show("tests")

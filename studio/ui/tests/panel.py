@@ -6,14 +6,16 @@ from collections.abc import Callable, Iterator
 from itertools import groupby
 
 from PySide6.QtCore import QTimer, Signal
-from PySide6.QtWidgets import QScrollArea, QSplitter, QStackedWidget, QWidget
+from PySide6.QtWidgets import QSplitter, QStackedWidget, QWidget
 
 from studio.analysis.workspace.workspace import Workspace
 from studio.core.usage import format_duration
 from studio.project.eval_cases import Case
 from studio.protocol.eval_results import Coverage
 from studio.ui.client.jobs import Progress
-from studio.ui.tests.details import STYLES, CasePage, TestLinks, badge, pass_rate
+from studio.ui.services.actions import Actions
+from studio.ui.tests.case_view import CaseView
+from studio.ui.tests.details import STYLES, TestLinks, badge, pass_rate
 from studio.ui.tests.suite import BAD, Suite, TestStatus
 from studio.ui.widgets import (
     STRETCH,
@@ -27,7 +29,6 @@ from studio.ui.widgets import (
     quoted_names,
     restyle,
     row,
-    scrolling,
 )
 from studio.ui.widgets.rows import Row, RowList
 from studio.ui.widgets.styles import joined
@@ -47,31 +48,32 @@ class TestsPanel(QStackedWidget):
     run_wanted = Signal(list)  # paths
     redrawn = Signal()
 
-    def __init__(self, workspace: Workspace, suite: Suite, links_to: TestLinks, begin: Callable[[], object]) -> None:
+    def __init__(
+        self, workspace: Workspace, actions: Actions, suite: Suite, links_to: TestLinks, begin: Callable[[], object]
+    ) -> None:
         """Build the panel. `begin` is what the button of the empty panel does."""
         super().__init__()
         self._workspace = workspace
         self._suite = suite
         self._links_to = links_to
-        self._shown: object = ()
         self._groups: dict[str, list[str]] = {}  # the paths under each heading
         self._keeps_selection = False
         self.list = _List(suite)
-        self.details = QScrollArea()
-        self.details.setAccessibleName("Test details")
+        self.case = CaseView(actions, suite, links_to)
+        self.details = self.case.details
         self.gaps = RowList("Not covered")
         self._gaps_title = Label("", "muted", wrap=True)
         self._gaps_page = QWidget()
         heading = column(Label("Not covered", "strong"), self._gaps_title, margins=(14, 11, 14, 6), spacing=5)
         self._gaps_page.setLayout(column(heading, self.gaps))
         self._beside = QStackedWidget()
-        self._beside.addWidget(self.details)
+        self._beside.addWidget(self.case)
         self._beside.addWidget(self._gaps_page)
         self._beside.setMinimumWidth(260)
         split = QSplitter(childrenCollapsible=False, handleWidth=1)
         split.addWidget(self.list)
         split.addWidget(self._beside)
-        split.setSizes([450, 550])
+        split.setSizes([380, 620])
         self.progress = Progress("Tests done")
         self.progress.setFixedWidth(120)
         self.summary = ElidedLabel("", "muted")
@@ -112,7 +114,7 @@ class TestsPanel(QStackedWidget):
     def _follow_failures(self) -> None:
         """In a run of several, go to the first that does not pass, unless the user selects one before that."""
         self._keeps_selection = self._suite.total == 1
-        self._beside.setCurrentWidget(self.details)
+        self._beside.setCurrentWidget(self.case)
 
     def show_gaps(self) -> None:
         self._keeps_selection = True
@@ -165,21 +167,11 @@ class TestsPanel(QStackedWidget):
         stored = self._suite.results.by_path.get(path)
         facts = ""
         if stored and status == stored.result.status:
-            facts = pass_rate(stored.result) or (format_duration(stored.result.seconds) if stored.result.runs else "")
+            facts = pass_rate(stored) or (format_duration(stored.result.seconds) if stored.result.runs else "")
         return Row(path, title, style.icon, style.tone, detail=joined(style.text, facts), tip=path, depth=depth)
 
     def _show_details(self) -> None:
-        suite = self._suite
-        key = self.list.current.key if self.list.current else ""
-        case = suite.cases.get(key)
-        stored = suite.results.by_path.get(key)
-        shown = (key, suite.status(key), stored, case and case.source.values.get("description"))
-        if shown != self._shown:
-            self._shown = shown
-            if case or stored:
-                scrolling(self.details, CasePage(key, case, suite.status(key), stored, self._links_to))
-            else:
-                scrolling(self.details, EmptyState("No test is selected", "Select one to see how it went."))
+        self.case.show_test(self.list.current.key if self.list.current else "")
 
     def _show_summary(self, counts: Counter[TestStatus]) -> None:
         suite = self._suite
@@ -187,8 +179,10 @@ class TestsPanel(QStackedWidget):
         tone = "muted"
         if job:
             text = f"{suite.done:,} of {counted(suite.total, 'test')} done" if suite.total else "Starting…"
-            text = "Cancelling…" if job.cancelled else text
             self.progress.count(suite.done, suite.total)
+            if suite.running_rows and (case := suite.running_case):
+                text = joined(text, f"{counted(len(suite.running_rows), 'row')} of {_short_name(case)}")
+            text = "Cancelling…" if job.cancelled else text
         elif suite.failure:
             text = one_line(quoted_names(str(suite.failure)), 400)
             tone = "error"
@@ -223,7 +217,7 @@ class TestsPanel(QStackedWidget):
 
     def _keep_selection(self) -> None:
         self._keeps_selection = True
-        self._beside.setCurrentWidget(self.details)
+        self._beside.setCurrentWidget(self.case)
 
     def _open(self, chosen: Row) -> None:
         if chosen.key not in self._groups:

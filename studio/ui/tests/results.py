@@ -34,6 +34,10 @@ class Fingerprints(msgspec.Struct, frozen=True):
         for path, source in sorted(project.sources.items()):
             if not isinstance(source, CaseSource) and path not in data_paths:
                 texts += [path, source.text]
+        for document in project.reference_files:
+            texts += [document.path, _stamp(project.root / document.path)]
+        for skill, names in project.layout.skill_files.items():
+            texts += [f"{name} {_stamp((project.root / skill).parent / name)}" for name in names]
         helpers = []
         for product in project.products:
             for file in sorted((project.root / product.path / "Flows").rglob("*.py")):
@@ -57,6 +61,7 @@ class StoredResult(msgspec.Struct):
     result: CaseResult
     depends_on: list[str] = msgspec.field(name="rests_on")
     time: float
+    tally: str = ""  # of a data set, whose rows are stored apart
 
 
 class Results(msgspec.Struct):

@@ -5,8 +5,11 @@ import logging
 import time
 from collections import deque
 from collections.abc import Awaitable, Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from copy import deepcopy
+from functools import partial
+from operator import attrgetter
 from typing import Literal
 
 from msgspec import convert
@@ -14,9 +17,10 @@ from PySide6.QtCore import QObject, Signal
 
 from studio.analysis.workspace.workspace import Workspace
 from studio.project.eval_cases import Case, cases_of
-from studio.protocol.eval_results import CaseResult, CaseStatus, Coverage, Finding
+from studio.protocol.eval_results import CaseResult, CaseStatus, Coverage, Finding, PackedRow
 from studio.protocol.messages import JobProgress, RunTests
 from studio.ui.client.jobs import Cancelled, JobFailed, WorkerJob
+from studio.ui.tests import archive
 from studio.ui.tests.results import Fingerprints, Results, StoredResult, recording_stamp
 
 log = logging.getLogger(__name__)
@@ -41,12 +45,15 @@ class Suite(QObject):
         self.job: WorkerJob | None = None
         self.done = self.total = 0
         self.failure: JobFailed | None = None  # of the latest run as a whole
+        self.running_rows: list[PackedRow] = []  # those of the running test's data set that are done
         self._workspace = workspace
         self._prepare = prepare
         self._current = self._at_run_start = Fingerprints()
         self._queue: deque[str] = deque()
         self._queued: set[str] = set()
         self._edited = asyncio.Event()
+        self._disk = ThreadPoolExecutor(1)  # one thread, so that a run is read only after it was written
+        self.destroyed.connect(partial(_shut_down, self._disk))
         workspace.project_changed.connect(self._follow_project)
         self._follow_project()
 
@@ -71,6 +78,17 @@ class Suite(QObject):
         if (stored := self.results.by_path.get(path)) is None:
             return "not run"
         return stored.result.status if stored.depends_on == self._current.under(path) else "out of date"
+
+    @property
+    def running_case(self) -> Case | None:
+        return self.cases.get(self._queue[0]) if self._queue else None
+
+    async def runs_of(self, path: str) -> list[StoredResult]:
+        """List a test's stored runs, the newest first."""
+        return await asyncio.wrap_future(self._disk.submit(archive.runs_of, self._workspace.root, path))
+
+    async def rows_of(self, stored: StoredResult) -> list[PackedRow]:
+        return await asyncio.wrap_future(self._disk.submit(archive.rows_of, self._workspace.root, stored))
 
     async def watch(self) -> None:
         """Until cancelled, notice when results go out of date, or hold again after an undo."""
@@ -107,6 +125,7 @@ class Suite(QObject):
     async def _run(self, request: RunTests) -> None:
         self.done = self.total = 0
         self.failure = None
+        self.running_rows = []
         self.job = WorkerJob(self._workspace.root, request, self._advance)
         self.changed.emit()
         try:
@@ -123,11 +142,14 @@ class Suite(QObject):
                 self._store_result(CaseResult(case.name, case.path, "error", [finding]))
         finally:
             existing = {*self.cases, *self.misplaced}
+            self._disk.submit(archive.forget_runs, self._workspace.root, self.results.by_path.keys() - existing)
             self.results.by_path = {path: stored for path, stored in self.results.by_path.items() if path in existing}
             self.results.store(self._workspace.root)
 
     def _advance(self, progress: JobProgress) -> None:
-        if progress.result is None:
+        if progress.rows:
+            self.running_rows += progress.rows
+        elif progress.result is None:
             paths = {case.name: path for path, case in self.cases.items()}
             self._queue = deque(paths.get(name, name) for name in progress.cases)
             self._queued = set(self._queue)
@@ -147,7 +169,11 @@ class Suite(QObject):
         depends_on = self._at_run_start.under(path)
         if depends_on != self._current.under(path):  # edited during the run, so the worker may have read either text
             depends_on = []
-        self.results.by_path[path] = StoredResult(result, depends_on, time.time())
+        rows = sorted(self.running_rows, key=attrgetter("line"))
+        self.running_rows = []
+        tally = result.tally_of([row.status for row in rows]) if rows else ""
+        stored = self.results.by_path[path] = StoredResult(result, depends_on, time.time(), tally)
+        self._disk.submit(archive.keep_run, self._workspace.root, stored, rows)
 
     async def _take_fingerprints(self) -> Fingerprints:
         done = self.done
@@ -161,3 +187,7 @@ class Suite(QObject):
         self.cases = {case.path: case for case in cases_of(self._workspace.project)}
         self._edited.set()
         self.changed.emit()
+
+
+def _shut_down(executor: ThreadPoolExecutor, *_: object) -> None:
+    executor.shutdown(wait=False)  # what it was given is still written
