@@ -1,3 +1,3 @@
 """One request, one stream assembler, thin transports."""
 
-__all__ = ["base", "client", "options", "prices", "probe", "transports"]
+__all__ = ["base", "client", "embeddings", "failures", "options", "prices", "probe", "transports"]

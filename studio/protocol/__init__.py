@@ -1,3 +1,12 @@
 """The messages between the window and its worker."""
 
-__all__ = ["connections", "eval_results", "import_report", "messages", "python_help", "tool_trials"]
+__all__ = [
+    "blame",
+    "connections",
+    "eval_results",
+    "import_report",
+    "messages",
+    "python_help",
+    "searches",
+    "tool_trials",
+]

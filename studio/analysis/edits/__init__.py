@@ -1,10 +1,15 @@
 """Changes to a project's files, as data."""
 
 __all__ = [
+    "add_references",
     "affected_chats",
+    "agent_trials",
     "changes",
+    "chat_rows",
+    "coding_agent_guide",
     "connect",
     "create",
+    "data_rows",
     "delete",
     "form_edits",
     "passage_edits",
@@ -14,5 +19,6 @@ __all__ = [
     "structure",
     "tool_sources",
     "values",
+    "variants",
     "yaml",
 ]

@@ -1,3 +1,3 @@
 """What each tool does when it is called."""
 
-__all__ = ["tool"]
+__all__ = ["offered", "references", "skill_files", "tool"]

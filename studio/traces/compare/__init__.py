@@ -1,3 +1,3 @@
 """Two turns side by side."""
 
-__all__ = ["comparison", "pages", "texts"]
+__all__ = ["alignment", "comparison", "pages", "texts"]
