@@ -54,10 +54,8 @@ async def _posting(
     """Give the response to a request that was accepted. Failures, also while it is read, become RequestErrors."""
     session = await shared_session()
     try:
-        # A redirect would take a key in a header such as `x-api-key` along to any host.
-        follows = "x-api-key" not in headers
         options = connection_options(url)
-        async with session.post(url, data=body, headers=headers, allow_redirects=follows, **options) as response:
+        async with session.post(url, data=body, headers=headers, **options) as response:
             if response.status != 200:
                 raise refused(response.status, await error_body(response), response.headers)
             yield response

@@ -72,6 +72,27 @@ async def _resend_once(request: aiohttp.ClientRequest, send: aiohttp.ClientHandl
     return await send(request)
 
 
+async def _stay_with_server(request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType) -> aiohttp.ClientResponse:
+    """Refuse a redirect to another server, which would get the conversation and every key in a header."""
+    response = await send(request)
+    if 300 <= response.status < 400 and (location := response.headers.get("Location") or response.headers.get("URI")):
+        there = request.url.join(URL(location))
+        if not is_same_server(request.url, there):
+            response.close()
+            address = there.with_user(None).with_query(None)
+            advice = "Nothing was sent there. If you trust that server, set `api_base` to it."
+            raise RequestError(f"The server redirects to {address}. {advice}", retry=False)
+    return response
+
+
+def is_same_server(here: URL, there: URL) -> bool:
+    """Whether a redirect stays with its server, or only moves to HTTPS there, so that keys may follow it."""
+    before = here.scheme, here.port
+    after = there.scheme, there.port
+    is_upgrade = before == ("http", 80) and after == ("https", 443)
+    return there.raw_host == here.raw_host and (before == after or is_upgrade)
+
+
 def require_new_connection() -> None:
     """Have the current request use a connection that no server can have closed for being idle. For a middleware."""
     _connection.set("must be new")
@@ -104,7 +125,7 @@ async def shared_session() -> aiohttp.ClientSession:
             connector=_Pool(),
             timeout=_TIMEOUT,
             cookie_jar=aiohttp.DummyCookieJar(),
-            middlewares=(_resend_once,),
+            middlewares=(_stay_with_server, _resend_once),
         )
         closer = _close_with_loop(loop, session)
         _sessions[loop] = _LoopSession(session, closer)
