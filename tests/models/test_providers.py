@@ -9,7 +9,7 @@ import pytest
 
 from studio.models.base import ModelError
 from tests.models.asking import Asker, user, with_results
-from tests.support.provider import Stream, call, chunks, delta, ending, fail, in_turn
+from tests.support.provider import USAGE, Stream, call, chunks, delta, ending, fail, in_turn
 from tests.support.provider_formats import Thought
 
 
@@ -128,3 +128,30 @@ async def test_vertex_without_its_login_package_says_what_to_install(other, monk
     with pytest.raises(ModelError, match="pip install google-auth"):
         await other(max_retries=2)
     assert other.seen.attempts == []
+
+
+async def test_a_request_that_gemini_refuses_costs_nothing(other, provider):
+    provider.respond = lambda request: fail(429)
+    with pytest.raises(ModelError):
+        await other(max_retries=1)
+    assert other.seen.usages == []
+
+
+async def test_the_arguments_of_geminis_call_are_not_taken_for_its_ending(other, provider):
+    arguments = {"refusal": "Too late", "finish_reason": "moved", "more": {"blockReason": "debt"}}
+    provider.respond = lambda request: candidate({"functionCall": {"name": "ping", "args": arguments}})
+    assert json.loads((await other()).message.tool_calls[0].arguments) == arguments
+
+
+@pytest.mark.parametrize(
+    ("model", "reported"),
+    [
+        ("openrouter/a/b", {"cost": 0.25, "is_byok": True, "cost_details": {"upstream_inference_cost": 1}}),
+        ("deepinfra/a/b", {"estimated_cost": 1.25}),
+    ],
+)
+async def test_a_reported_cost_counts_though_litellm_drops_its_fields(other, provider, model, reported):
+    other.define(model=model, api_base=provider.url)
+    provider.respond = lambda request: chunks(delta(content="Yes"), *ending(usage=USAGE | reported))
+    await other(tools=())
+    assert other.seen.usages[0].cost == 1.25

@@ -61,16 +61,22 @@ async def stream(request: Outgoing, receive: Receive) -> None:
 
     with carrying(request.interface) as traffic:
         response = await _call(request, traffic)
+        counts = None
         try:
-            receive([])
+            if traffic.reply:  # for Gemini, litellm sends the request only when the first chunk is asked for
+                receive([])
             while (chunk := await _next_chunk(response, traffic, request.interface)) is not None:
-                receive([_converted(chunk, response)])
+                converted = _converted(chunk, response)
+                counts = converted.usage or counts
+                receive([converted])
         except BaseException:
             if counts := _reported_counts(response):
                 receive([Chunk(usage=counts)])
             raise
         finally:
             await response.aclose()
+    if counts and traffic.reply and (cost_fields := traffic.reply.cost_fields()):
+        receive([Chunk(usage=msgspec.structs.replace(counts, **cost_fields))])
     if ending := traffic.unusual_ending():
         receive([ending])
     elif not _finished(response):

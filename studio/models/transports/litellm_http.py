@@ -5,9 +5,7 @@ them end in one httpx transport, so that is where we step in, and only during ou
 provider our proxy and certificates, and shows what the provider really said before litellm rewords it.
 """
 
-import json
 import os
-import re
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -17,19 +15,13 @@ import aiohttp
 import httpx
 from yarl import URL
 
-from studio.models.chunks import Chunk, ChunkChoice
-from studio.models.endings import is_whole
+from studio.models.chunks import Chunk
 from studio.models.failures import RequestError, refused
 from studio.models.transports.http import connection_failure, error_body
+from studio.models.transports.raw_reply import RawReply
 from studio.models.transports.sessions import connection_options, shared_session
 from studio.project.definitions import LlmInterface
 
-# What providers call the reason for a reply's end. The first counts: vLLM also has a `stop_reason`, of another meaning.
-_REASON_FIELDS = (b"finish_reason", b"finishReason", b"stopReason", b"stop_reason", b"done_reason")
-_MESSAGE_FIELDS = (b"finishMessage", b"blockReasonMessage", b"explanation")
-_FIELDS = (*_REASON_FIELDS, *_MESSAGE_FIELDS, b"blockReason", b"refusal")
-_ENDING_FIELD = re.compile(rb'"(%b)":\s*("(?:[^"\\]|\\.){1,2000}")' % b"|".join(_FIELDS))
-_OVERLAP = 2100  # bytes that are searched again, for a field that arrives in two parts
 _BODY_HEADERS = (b"content-encoding", b"content-length", b"transfer-encoding")  # aiohttp has decoded the body
 
 
@@ -46,31 +38,20 @@ class Traffic:
     def __init__(self, interface: LlmInterface, only_build: bool) -> None:
         self._interface = interface
         self._only_build = only_build
-        self._fields: dict[bytes, str] = {}
         self._responses: list[aiohttp.ClientResponse] = []
         self.is_open = True
         self.failure: RequestError | None = None  # of the latest HTTP request
+        self.reply: RawReply | None = None  # to that request, once the provider has accepted it
 
     def unusual_ending(self) -> Chunk | None:
-        """Give the provider's own reason, if the model did not simply finish. litellm calls most of these `stop`."""
-        reason = self._first_of(_REASON_FIELDS)
-        message = self._first_of(_MESSAGE_FIELDS)
-        if blocked := self._fields.get(b"blockReason"):  # Gemini, of a prompt
-            reason = "refusal"
-            message = f"{blocked}. {message}" if message else blocked
-        elif b"refusal" in self._fields:
-            reason = "refusal"
-            message = self._fields[b"refusal"]
-        if reason is None or is_whole(reason):
-            return None
-        return Chunk([ChunkChoice(finish_reason=reason, finish_message=message)])
+        return self.reply.unusual_ending() if self.reply else None
 
     async def send(self, request: httpx.Request) -> httpx.Response:
         body = await request.aread()
         if self._only_build:
             raise RequestBuilt(request)
         self.failure = None
-        self._fields.clear()
+        self.reply = None
         url = URL(str(request.url), encoded=True)
         session = await shared_session()
         with self._noting_failure():
@@ -79,7 +60,8 @@ class Traffic:
             self._responses.append(response)
             headers = [(name, value) for name, value in response.raw_headers if name.lower() not in _BODY_HEADERS]
             if response.status < 400:
-                return httpx.Response(response.status, headers=headers, content=self._body(response))
+                self.reply = RawReply()
+                return httpx.Response(response.status, headers=headers, content=self._body(response, self.reply))
             error = await error_body(response)
         self.failure = refused(response.status, error, response.headers)
         return httpx.Response(response.status, headers=headers, content=error)
@@ -89,20 +71,11 @@ class Traffic:
         for response in self._responses:
             response.release()
 
-    async def _body(self, response: aiohttp.ClientResponse) -> AsyncIterator[bytes]:
-        recent = b""
+    async def _body(self, response: aiohttp.ClientResponse, reply: RawReply) -> AsyncIterator[bytes]:
         with self._noting_failure():
             async for data in response.content.iter_any():
-                recent = recent[-_OVERLAP:] + data
-                self._note_fields(recent, len(recent) - len(data))
+                reply.add(data)
                 yield data
-
-    def _note_fields(self, recent: bytes, already_seen: int) -> None:
-        for match in _ENDING_FIELD.finditer(recent):
-            if match.end() > already_seen:
-                name = match[1]
-                earlier = self._fields.get(name, "") if name == b"refusal" else ""  # that one comes in pieces
-                self._fields[name] = earlier + json.loads(match[2].decode(errors="replace"), strict=False)
 
     @contextmanager
     def _noting_failure(self) -> Iterator[None]:
@@ -114,9 +87,6 @@ class Traffic:
         except (aiohttp.ClientError, OSError, ValueError) as error:
             self.failure = connection_failure(error, self._interface)
             raise self.failure from None
-
-    def _first_of(self, names: tuple[bytes, ...]) -> str | None:
-        return next((self._fields[name] for name in names if name in self._fields), None)
 
 
 _current: ContextVar[Traffic | None] = ContextVar("traffic", default=None)
