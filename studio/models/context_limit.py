@@ -11,7 +11,9 @@ _IS_TOO_LONG = (
     r"|(?:prompt|input) (?:is )?too long|too many input tokens|input tokens exceed"
     r"|(?:longer|greater) than the (?:model's )?context length|context (?:length of only|overflows)"
     r"|exceeds the maximum number of tokens allowed|reduce the length of the messages"
-    r"|`inputs` tokens \+ `max_new_tokens`"
+    r"|`inputs` tokens \+ `max_new_tokens`|max_tokens must be at least 1, got -\d"
+    r"|range of input length should be|prompt exceeds max length|context window exceeds limit"
+    r"|max_prompt_tokens_exceeded|number of tokens in the prompt cannot exceed"
 )
 _WINDOW = (
     r"(?:maximum (?:context|prompt|input|model) length (?:is|of)|context size \(|context length (?:\(|of only)"

@@ -1,6 +1,6 @@
 """What a provider's reason for ending a reply means."""
 
-from studio.models.failures import RefusalError, RequestError
+from studio.models.failures import ContextFullError, RefusalError, RequestError
 
 _WORDS = {
     "stop": "stop end_turn stop_sequence eos eos_token complete completed end",
@@ -29,6 +29,8 @@ def finish_reason(reason: str | None, message: str | None, has_content: bool) ->
     explanation = f": {message}" if message else "."
     if reason == "refusal" or (meaning == "content_filter" and not has_content):
         raise RefusalError(f"The provider refused the request (`{reason}`){explanation}")
+    if reason == "model_context_window_exceeded" and not has_content:
+        raise ContextFullError(f"The provider had no room for a reply (`{reason}`){explanation}", window=None)
     if meaning is None:
         raise RequestError(f"The provider ended the reply with `{reason}`{explanation}", retry=True)
     return meaning

@@ -51,7 +51,8 @@ class RefusalError(RequestError):
 def refused(status: int, body: Any, headers: Mapping[str, str]) -> RequestError:
     """Make the error for an HTTP status. `headers` ignores letter case, or has lower-case names."""
     reason = explanation(body)
-    if status != 429 and says_context_is_full(str(body)):  # a limit on tokens a minute reads much the same
+    # A limit on tokens a minute reads much the same. Status 413 means "too large" in whatever words.
+    if status == 413 or (status != 429 and says_context_is_full(str(body))):
         return ContextFullError(f"HTTP {status}: {reason}", window_in(str(body)))
     if status < 500 and _BLOCKED_PROMPT.search(str(body)):
         return RefusalError(f"HTTP {status}: {reason}")

@@ -2,7 +2,7 @@ import pytest
 
 from studio.models.base import ModelError
 from studio.models.failures import refused
-from tests.support.provider import context_full, fail
+from tests.support.provider import chunks, context_full, ending, fail
 
 TOO_LONG = {
     "This model's maximum context length is 128000 tokens. However, your messages resulted in 130000 tokens.": 128000,
@@ -15,6 +15,10 @@ TOO_LONG = {
     "Prompt contains 40000 tokens, too large for model with 32768 maximum context length": 32768,
     "This model's maximum prompt length is 131072 but the request contains 140000 tokens.": 131072,
     "Input is too long for requested model.": None,
+    "max_tokens must be at least 1, got -5616.": None,
+    "Range of input length should be [1, 30720]": None,
+    "Prompt exceeds max length": None,
+    "invalid params, context window exceeds limit": None,
 }
 
 
@@ -44,3 +48,14 @@ async def test_the_step_has_the_code_and_the_window(harness):
     harness.provider.respond = lambda request: context_full(4096)
     failure = harness.steps(await harness.run(), "model")[0].failure
     assert (failure.code, failure.data) == ("context_full", {"window": 4096})
+
+
+def test_status_413_is_a_full_context_whatever_its_words():
+    assert refused(413, b"<html>413 Request Entity Too Large</html>", {}).code == "context_full"
+
+
+async def test_a_reply_that_had_no_room_to_begin_is_a_full_context(ask, provider):
+    provider.respond = lambda request: chunks(*ending("model_context_window_exceeded"))
+    with pytest.raises(ModelError) as raised:
+        await ask()
+    assert raised.value.code == "context_full"
