@@ -75,7 +75,8 @@ def _send_back_written_call(run: Run, step: ModelCall, tool: str, toolset: Tools
         )
         raise RunEnded("failed", Failure("invalid_answer", message))
     return runtime_message(
-        f"Nothing ran: you wrote the call of {tool} as text. Make a real tool call, or answer in words."
+        f"Nothing ran: you wrote the call of {tool} as text. Make a real tool call."
+        " To only show one, explain it in words and put it in backticks."
     )
 
 

@@ -24,6 +24,7 @@ from msgspec import DecodeError, json
 # The tokens with which model families open a call, and the name of the tool soon after.
 _MARKUP = re.compile(
     r"(?:<tool_call>|<function_call>|<function=|<invoke |\[TOOL_CALLS\]|<\|python_tag\|>|<\|tool_call\w*\|>"
+    r"|<tools>(?=\s*\{(?!\s*\"type\"))|<\|channel\|>\w+ to="
     r"|<\uff5ctool\u2581call\u2581begin\uff5c>)(?:function<[^<>]{1,20}>|functions\.|name=\"|\s)*"
     r"(?:[\[{].{0,2000}?\"name\"\s*:\s*\")?(?P<name>[\w-]+)",
     re.DOTALL,
@@ -32,7 +33,12 @@ _CODE = re.compile(r"```.*?```|`[^`\n]*`", re.DOTALL)
 _FENCED = re.compile(r"```\w*(?P<code>.*)```", re.DOTALL)
 _START_OF_CODE = re.compile(r"^(?:```|[\[{]|[\w-]+\()", re.MULTILINE)
 _ANNOUNCEMENT = re.compile(r"\b(?:let me|i['\u2019]ll|i will|i need to|i(?: am|['\u2019]m) going to)\b", re.IGNORECASE)
-_EXPLANATION = re.compile(r"\b(?:example|explain|show you|would|looks? like|format|syntax)\b", re.IGNORECASE)
+_EXPLANATION = re.compile(
+    r"\b(?:example|explain|show you|would(?! be (?:glad|happy)| like)|looks? like|format|syntax|the code)\b",
+    re.IGNORECASE,
+)
+_NAMESPACE = re.compile(r"(?:functions|default_api)\.")  # as OpenAI's and Google's models know their tools
+_PRINTED = re.compile(r"print\((?P<call>default_api\..*)\)", re.DOTALL)
 _NAME_AND_JSON = re.compile(r"(?P<name>[\w-]+)\s*\(?\s*\{\s*\".*\}\s*\)?", re.DOTALL)
 _NAME_AND_PARENTHESES = re.compile(r"\[?(?P<name>[\w-]+)(?P<rest>\(.*\))\]?", re.DOTALL)
 _NAME_KEYS = ("name", "tool", "tool_name", "function", "action")
@@ -53,7 +59,10 @@ def written_call(text: str, tools: Collection[str]) -> str | None:
 
 
 def _marked_call(text: str) -> str | None:
-    """Find a call in a model's own markup. One in backticks is quoted, and so is one in the middle of a sentence."""
+    """Find a call in a model's own markup.
+
+    It is only quoted if it is in backticks, a block quote or a sentence, or between a colon and further words.
+    """
     if "<" not in text and "[TOOL_CALLS]" not in text:
         return None
     unquoted = _CODE.sub("``", text)
@@ -61,10 +70,14 @@ def _marked_call(text: str) -> str | None:
     if match is None:
         return None
     before = unquoted[: match.start()]
-    starts_a_line = not before.rpartition("\n")[2].strip()
+    line_so_far = before.rpartition("\n")[2].strip()
+    starts_a_line = not line_so_far
     ends_the_reply = unquoted.endswith((">", "}", "]"))
-    is_explained = _EXPLANATION.search(before[-_LONGEST_ANNOUNCEMENT:])
-    return match["name"] if (starts_a_line or ends_the_reply) and not is_explained else None
+    if not (starts_a_line or ends_the_reply) or line_so_far.startswith(">"):
+        return None
+    lead = before[-_LONGEST_ANNOUNCEMENT:].rstrip()
+    is_shown = lead.endswith(":") and not _ANNOUNCEMENT.search(lead) and not (starts_a_line and ends_the_reply)
+    return None if is_shown or _EXPLANATION.search(lead) else match["name"]
 
 
 def _announced_call(text: str) -> str | None:
@@ -84,6 +97,10 @@ def _bare_call(text: str) -> str | None:
     """Read a text that is a call and nothing else, in JSON or as in Python."""
     if not text.endswith((")", "}", "]")):
         return None
+    if printed := _PRINTED.fullmatch(text):
+        text = printed["call"]
+    if namespace := _NAMESPACE.match(text):
+        text = text[namespace.end() :]
     if match := _NAME_AND_JSON.fullmatch(text):
         return match["name"]
     if match := _NAME_AND_PARENTHESES.fullmatch(text):
@@ -97,11 +114,14 @@ def _bare_call(text: str) -> str | None:
 
 
 def _is_argument_list(text: str) -> bool:
+    """Whether the text is a call's parentheses. A bare word in them is prose or a signature, as in `task(s)`."""
     try:
         body = ast.parse(f"tool{text}", mode="eval").body
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         return False
-    return isinstance(body, ast.Call | ast.Tuple)
+    if isinstance(body, ast.Call):
+        return not any(isinstance(argument, ast.Name) for argument in body.args)
+    return isinstance(body, ast.Tuple)
 
 
 def _name_in(value: Any) -> str | None:
