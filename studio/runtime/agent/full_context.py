@@ -8,7 +8,7 @@ Only where that is not enough is the history summarised.
     .m4   the same call, with fewer messages or shorter ones
 
 The size that was refused goes on record with each later request, so that the chat's next turns cut their results
-before they reach it.
+before they reach it. The agent's other runs in the same turn learn it too.
 """
 
 from itertools import count
@@ -53,11 +53,33 @@ def refused_size_after(run: Run, last: ModelCall) -> int:
     return last.input.refused_chars if is_same_model and not was_in_vain else 0
 
 
-def cut_if_near_limit(conversation: Conversation) -> None:
+def cut_if_near_limit(run: Run, conversation: Conversation, iteration: int) -> None:
     """Cut results if the messages are about as long as some that the model has refused."""
+    if shared := _shared_limit(run, iteration):
+        conversation.refused_chars = min(shared, conversation.refused_chars or shared)
     refused = conversation.refused_chars
     if refused and _size(conversation.messages) >= refused * _NEARLY:
         _cut_results(conversation, refused // 2)
+
+
+def share_limit(run: Run, answered: ModelCall) -> None:
+    """Tell the agent's other runs which size was refused, now that a smaller request has been answered."""
+    if answered.input.refused_chars and not answered.span.fell_back:
+        run.context.refused_chars[_limit_key(run)] = answered.input.refused_chars
+
+
+def _shared_limit(run: Run, iteration: int) -> int:
+    """Give the size that the agent's other runs found too long, or 0."""
+    if (recording := recording_of(run)) is not None:  # parallel runs may have learnt it in another order then
+        recorded = recording.get(run.path.child(step_path.model(iteration)))
+        return recorded.input.refused_chars if isinstance(recorded, ModelCall) else 0
+    limits = run.context.refused_chars
+    return limits.get(_limit_key(run), 0) if limits else 0
+
+
+def _limit_key(run: Run) -> tuple[str, str]:
+    """Another agent has another prompt and other tools, and so another amount of room for messages."""
+    return run.agent.id, run.agent.settings.llm_interface
 
 
 async def make_room(run: Run, conversation: Conversation, refused: ModelCall) -> bool:

@@ -147,7 +147,7 @@ async def _get_reply(
     if isinstance(interceptor, Observer):
         await interceptor.before_request(run, toolset)
     await compact_if_due(run, conversation, iteration, system)
-    full_context.cut_if_near_limit(conversation)
+    full_context.cut_if_near_limit(run, conversation, iteration)
     last_try = iteration + full_context.MAX_RETRIES
     while True:
         step = await _ask_model(run, conversation, iteration, system, toolset, must_answer)
@@ -159,6 +159,7 @@ async def _get_reply(
             raise RunEnded(step.span.status, step.failure or Failure("model_failed", "The model call did not finish."))
         if run.spec.streams_answer:
             run.context.answer_stream.withdraw("retry")
+    full_context.share_limit(run, step)
     if not run.path.is_root:
         run.context.emit(SubagentIteration(run.step.span.id, iteration, step.reply.text))
     return step

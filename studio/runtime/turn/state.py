@@ -53,6 +53,8 @@ class TurnContext:
     toolsets: dict[object, Any] = field(default_factory=dict)  # by all that decides which tools a run has
     functions: dict[int, LoadedFunction] = field(default_factory=dict)  # by the id of a flow that is given in code
     mcp_tool_lists: dict[str, list[dict[str, Any]]] = field(default_factory=dict)
+    # By agent id and interface: the size of messages that its runs have found too long.
+    refused_chars: dict[tuple[str, str], int] = field(default_factory=dict)
     original_steps: Steps = field(default_factory=dict)  # of the turn that this one reruns
     # By tool: the calls among them whose results are still to be taken.
     original_calls: dict[str, list[ToolCall]] | None = None

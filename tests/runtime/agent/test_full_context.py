@@ -131,6 +131,19 @@ async def test_a_sub_agent_recovers_too(harness, model):
     await assert_replays(harness, done)
 
 
+async def test_later_runs_of_a_sub_agent_know_the_limit_that_the_first_found(harness, model):
+    harness.agents(main="", main__reader="tools: [fetch]")
+    reader = model.reply
+
+    def router(request):
+        return task("reader", f"Page {len(request.results)}") if len(request.results) < 3 else request.last
+
+    model.reply = lambda request: reader(request) if request.system.startswith("reader") else router(request)
+    done = await harness.run()
+    assert (len(harness.log), done.answer, model.refusals) == (3, "Read it", 1)
+    await assert_replays(harness, done)
+
+
 async def test_a_refused_call_does_not_count_toward_max_iterations(harness, model):
     harness.agents(main="tools: [fetch]\nsettings: {max_iterations: 2}")
     done = await harness.run()
