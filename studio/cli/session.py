@@ -8,7 +8,7 @@ from studio.analysis.diagnostics.families.overrides import check_overrides
 from studio.cli import EXIT_TERMINATED
 from studio.cli.options import eprint, print_json, reserve_standard_output
 from studio.cli.terminal import EXIT_STATUS, Terminal, how_to_answer, question_text
-from studio.core.events import Done, Event, TextDelta, TextWithdrawn, ThinkingDelta, TurnStarted
+from studio.core.events import Done, Event, TextDelta, TextWithdrawn, ThinkingDelta, ThinkingWithdrawn, TurnStarted
 from studio.core.records import Question
 from studio.core.step_path import trace_id_of
 from studio.core.trace_format import event_json
@@ -101,7 +101,7 @@ class Session:
             print_json(event_json(event))
 
     def _in_background(self, event: Event) -> None:
-        if isinstance(event, Done | TurnStarted | TextDelta | TextWithdrawn | ThinkingDelta):
+        if isinstance(event, Done | TurnStarted | TextDelta | TextWithdrawn | ThinkingDelta | ThinkingWithdrawn):
             return
         if self._as_events:
             print_json(event_json(event))

@@ -37,6 +37,12 @@ class ThinkingDelta(_Event, tag="thinking_delta"):
     span_id: str  # the model call
 
 
+class ThinkingWithdrawn(_Event, tag="thinking_withdrawn"):
+    """The reasoning that a model call has streamed so far came from an attempt that failed."""
+
+    span_id: str
+
+
 class TextWithdrawn(_Event, tag="text_withdrawn"):
     """The text streamed so far is not the answer. With `tool_calls` it was a remark before them."""
 
@@ -181,6 +187,7 @@ Event = (
     TurnStarted
     | TextDelta
     | ThinkingDelta
+    | ThinkingWithdrawn
     | TextWithdrawn
     | SpanChanged
     | Asked

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from msgspec import Raw, Struct
 
 from studio.core.messages import Message, ToolSchema
-from studio.core.steps import FailedRequest
+from studio.core.steps import Adjustment, FailedRequest
 from studio.core.usage import Usage
 from studio.errors import StudioError
 from studio.models.chunks import Chunk
@@ -41,6 +41,7 @@ class ModelRequest(Struct):
     use_cache: bool = True
     max_retries: int = 0
     output_schema: dict[str, Any] | None = None  # what the answer must fit, for a provider that can enforce it
+    lost_reasoning: bool = False  # the reasoning state was taken out of `messages`, after the model refused it
 
 
 class ModelReply(Struct):
@@ -59,6 +60,9 @@ class StreamObserver:
 
     def sending(self, interface: str, model: str, scripted: bool, params: dict[str, Any]) -> None:
         """A request is about to go out. `params` is all that is sent beside messages, tools and the key."""
+
+    def adjusted(self, adjustments: set[Adjustment]) -> None:
+        """The messages of that request had to be changed to suit its model."""
 
     def text(self, delta: str) -> None:
         """A piece of the answer has come."""

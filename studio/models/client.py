@@ -143,7 +143,7 @@ class Models:
             if stream is None:
                 await self._follow_script(interface, request, add)
             else:
-                await self._stream(stream, interface, request, params, assembler, add)
+                await self._stream(stream, interface, request, params, assembler, add, observer)
             return assembler.reply()
         except (Exception, asyncio.CancelledError):
             assembler.break_off()
@@ -174,12 +174,17 @@ class Models:
         params: dict[str, Any],
         assembler: Assembler,
         add: Callable[[list[Chunk]], None],
+        observer: StreamObserver,
     ) -> None:
         """Send the request through a transport, and end it if the model stays silent for too long."""
         key = await self._key(interface)
         seconds = idle_timeout(interface)
         tools = encode_tools(request.tools, interface.model or "")
-        messages, assembler.bound_to = encode_messages(request.messages, tools, interface, self._read_blob)
+        messages, assembler.bound_to, adjustments = encode_messages(request.messages, tools, interface, self._read_blob)
+        if request.lost_reasoning:
+            adjustments.add("reasoning")
+        if adjustments:
+            observer.adjusted(adjustments)
         loop = asyncio.get_running_loop()
         renewed = loop.time()
 

@@ -90,7 +90,19 @@ def parameters(interface: LlmInterface, request: ModelRequest) -> dict[str, Any]
     elif request.must_answer:
         # Bedrock has no such choice. The prompt still asks for an answer, and a call in its place is never run.
         params["tool_choice"] = None if interface.model.startswith("bedrock/") else "none"
+    elif params.get("tool_choice") not in (None, "auto", "none") and _has_called(request):
+        params["tool_choice"] = None  # a model that must always call a tool can never answer
     return {name: value for name, value in params.items() if value is not None}
+
+
+def _has_called(request: ModelRequest) -> bool:
+    """Whether the model has called a tool since the latest message of the user or of its parent."""
+    for message in reversed(request.messages):
+        if message.role == "tool":
+            return True
+        if message.role == "user" and message.origin == "user":
+            break
+    return False
 
 
 def _effort(model: str, thinking: str) -> str | None:

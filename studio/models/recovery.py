@@ -66,7 +66,8 @@ class Recovery:
         elif extra == "thinking":
             self.request = replace(self.request, thinking="off")
         else:
-            self.request = replace(self.request, messages=[without_reasoning(m) for m in self.request.messages])
+            messages = [without_reasoning(message) for message in self.request.messages]
+            self.request = replace(self.request, messages=messages, lost_reasoning=messages != self.request.messages)
 
     def _key(self, extra: _Extra) -> tuple[str | None, str | None, _Extra, bytes]:
         value = self._original.output_schema if extra == "schema" else self._original.thinking

@@ -5,13 +5,15 @@ from base64 import b64encode
 from collections.abc import Callable, Hashable, Sequence
 from functools import cache, partial
 from hashlib import sha256
-from typing import Any
+from operator import attrgetter
+from typing import Any, NamedTuple
 
 from msgspec import Raw, json
 from msgspec.structs import replace
 
 from studio.core.chat_format import REASONED_BY, ChatJson, message_json, tool_json
 from studio.core.messages import FilePart, ImagePart, Message, Part, ReasoningPart, ToolCallPart, ToolSchema
+from studio.core.steps import Adjustment
 from studio.errors import StudioError
 from studio.models.failures import RequestError
 from studio.models.roles import in_turns
@@ -28,6 +30,7 @@ _NOT_IN_CLAUDE_IDS = re.compile(r"[^A-Za-z0-9_-]")
 _CLAUDE_WITHOUT_BINDING = re.compile(r"claude-(?:[a-z]+-)?[34]\b")
 
 _encode = json.Encoder().encode
+_adjustments_of = attrgetter("adjustments")
 
 
 class EncodedMessage:
@@ -39,35 +42,45 @@ class EncodedMessage:
         fields.pop(REASONED_BY, None)
         self.block_order: list[Any] | None = fields.pop(BLOCK_ORDER, None)
         self.bound_to: str | None = fields.pop(BOUND_TO, None)
-        _suit_model(fields, model.lower())
+        self.adjustments = _suit_model(fields, model.lower())
+        if is_foreign:
+            self.adjustments.add("reasoning")
         self.role = message.role
         self.json = Raw(_encode(fields))
         self.features = _features(fields)
         self.translations: dict[Hashable, Any] = {}  # where a transport keeps what it has made of this message
 
 
+class EncodedConversation(NamedTuple):
+    messages: list[EncodedMessage]
+    bound_to: str | None  # the digest to keep with the reply, where the model binds its thinking to the request
+    adjustments: set[Adjustment]  # how it differs from the messages that were given
+
+
 def encode_messages(
     messages: Sequence[Message], tools: list[Raw], interface: LlmInterface, read_blob: ReadBlob | None
-) -> tuple[list[EncodedMessage], str | None]:
-    """Encode a conversation, with only the reasoning state that the model made itself and will still accept.
-
-    Also gives the digest to keep with the reply, where the model binds its thinking to the request.
-    """
+) -> EncodedConversation:
+    """Encode a conversation, with only the reasoning state that the model made itself and will still accept."""
     model = interface.model or ""
     is_lenient = "claude" in model.lower() or (model.startswith("openai/") and not interface.api_base)
     ordered = in_turns(messages, user_may_follow_results=is_lenient)
     encoded = [message.encodings.get(model) or _encoded(message, model, read_blob) for message in ordered]
+    adjustments: set[Adjustment] = set()
+    adjustments.update(*filter(None, map(_adjustments_of, encoded)))
+    if ordered is not messages and ordered != messages:
+        adjustments.add("order")
     if not _binds_thinking(model):
-        return encoded, None
+        return EncodedConversation(encoded, None, adjustments)
     digest = sha256(_encode(tools))
     for index, message in enumerate(ordered):
         bare = encoded[index]
         if message.role == "assistant":
             bare = _encoded_bare(message, model, read_blob)
-            if encoded[index].bound_to != digest.hexdigest():
+            if bare is not encoded[index] and encoded[index].bound_to != digest.hexdigest():
                 encoded[index] = bare
+                adjustments.add("reasoning")
         digest.update(bare.json)
-    return encoded, digest.hexdigest()
+    return EncodedConversation(encoded, digest.hexdigest(), adjustments)
 
 
 def encode_tools(tools: Sequence[ToolSchema], model: str) -> list[Raw]:
@@ -116,14 +129,20 @@ def _features(fields: ChatJson) -> frozenset[str]:
     return frozenset(features)
 
 
-def _suit_model(fields: ChatJson, model: str) -> None:
-    """Mend what another model's replies would get wrong with this one, as after a fallback."""
+def _suit_model(fields: ChatJson, model: str) -> set[Adjustment]:
+    """Mend what another model's replies would get wrong with this one, as after a fallback. Says what it changed."""
+    adjustments: set[Adjustment] = set()
     for call in fields.get("tool_calls", ()):
-        call["id"] = _call_id(call["id"], model)
+        if (suited := _call_id(call["id"], model)) != call["id"]:
+            call["id"] = suited
+            adjustments.add("call_ids")
     if "tool_call_id" in fields:
         fields["tool_call_id"] = _call_id(fields["tool_call_id"], model)
-    if "tool_calls" in fields and model.startswith(("deepseek/", "openai/deepseek-")):
-        fields.setdefault("reasoning_content", " ")  # DeepSeek refuses a call that has none
+    is_deepseek = model.startswith(("deepseek/", "openai/deepseek-"))
+    if is_deepseek and "tool_calls" in fields and "reasoning_content" not in fields:
+        fields["reasoning_content"] = " "  # it refuses a call that has none
+        adjustments.add("reasoning")
+    return adjustments
 
 
 def _call_id(stored: str, model: str) -> str:

@@ -10,7 +10,7 @@ from aiohttp import web
 from msgspec import Raw, Struct, json
 
 from studio.core.chat_format import message_json
-from studio.core.events import Done, Event, ThinkingDelta, TurnStarted
+from studio.core.events import Done, Event, ThinkingDelta, ThinkingWithdrawn, TurnStarted
 from studio.core.messages import Message, Role
 from studio.core.steps import Step, flow_of, has_effect
 from studio.project.definitions import AgentDef
@@ -96,6 +96,8 @@ class CompletionsApi:
                 ended.set_result(event)
             elif stream and isinstance(event, ThinkingDelta):
                 stream.add_reasoning(event.text)
+            elif stream and isinstance(event, ThinkingWithdrawn):  # this protocol can take nothing back
+                stream.add_reasoning("\n\n[That attempt failed. The model starts again.]\n\n")
 
         digest = sha256(await request.read()).digest()
         is_retry = request.headers.get(_RETRY_COUNT, "0") != "0"

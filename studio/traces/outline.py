@@ -12,6 +12,7 @@ from studio.core.trace_format import detail_json, input_json, output_json
 from studio.core.usage import NO_USAGE, Usage, format_cost, format_duration, format_tokens
 from studio.store.history import History
 from studio.store.journal import JournalReader
+from studio.traces.adjustments import adjustments_json
 from studio.traces.tree import SpanTree
 from studio.util.wording import one_line
 
@@ -106,11 +107,13 @@ def nested_json(steps: Steps, write_step: Callable[[Step, Usage], dict[str, Any]
 
 
 def step_json(step: Step, history: History, usage: Usage) -> dict[str, Any]:
-    """Write a whole step, for the project's author. A model call's input is the request as it was sent."""
+    """Write a whole step, for the project's author. A model call's input is its whole request."""
     fields = span_json(
         step.span,
         usage,
-        input=history.sent(step).as_json() if isinstance(step, ModelCall) else input_json(step),
+        input=adjustments_json(step) | history.sent(step).as_json()
+        if isinstance(step, ModelCall)
+        else input_json(step),
         output=output_json(step),
         error=step.failure.full_text if step.failure else None,
     )

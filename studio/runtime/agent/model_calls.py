@@ -5,12 +5,12 @@ from collections.abc import Callable
 from typing import Any, cast
 
 from studio.core import summaries
-from studio.core.events import ThinkingDelta
+from studio.core.events import ThinkingDelta, ThinkingWithdrawn
 from studio.core.failures import Failure, FailureCode
 from studio.core.messages import Message
 from studio.core.records import CUT_OFF_REASONS
 from studio.core.step_path import PathSegment, StepPath
-from studio.core.steps import FailedRequest, FallbackSegment, ModelCall, Request, expect
+from studio.core.steps import Adjustment, FailedRequest, FallbackSegment, ModelCall, Request, expect
 from studio.core.usage import NO_USAGE, Usage
 from studio.models.base import ModelError, ModelReply, ModelRequest, StreamObserver
 from studio.runtime.steps.signals import StepFailed
@@ -28,6 +28,7 @@ class _Recorder(StreamObserver):
         self._segment_began = 0.0
         self._segment_usage: Usage | None = None
         self.parts: list[str] = []
+        self.thoughts: list[str] = []
 
     def sending(self, interface: str, model: str, scripted: bool, params: dict[str, Any]) -> None:
         step = self._step
@@ -39,9 +40,13 @@ class _Recorder(StreamObserver):
         step.interface = interface
         step.model = model
         step.input.params = params
+        step.input.adjustments = ()
         if step.span.scripted != scripted:
             step.span.scripted = scripted
             self._run.context.executor.changed(step)
+
+    def adjusted(self, adjustments: set[Adjustment]) -> None:
+        self._step.input.adjustments = tuple(sorted(adjustments))
 
     def text(self, delta: str) -> None:
         self.parts.append(delta)
@@ -49,6 +54,7 @@ class _Recorder(StreamObserver):
             self._answer_stream.append(delta)
 
     def thinking(self, delta: str) -> None:
+        self.thoughts.append(delta)
         if self._answer_stream:
             self._run.context.emit(ThinkingDelta(delta, self._step.span.id))
 
@@ -69,6 +75,9 @@ class _Recorder(StreamObserver):
 
     def retrying(self, attempt: FailedRequest) -> None:
         self.parts.clear()
+        if self.thoughts and self._answer_stream:
+            self._run.context.emit(ThinkingWithdrawn(self._step.span.id))
+        self.thoughts.clear()
         self._step.failed_requests += (attempt,)
         self._step.span.summary = one_line(f"trying again after: {attempt.error}")
         self._run.context.executor.changed(self._step)
@@ -113,7 +122,9 @@ async def call_model(
                 "failed", Failure(cast(FailureCode, error.code), str(error), data=dict[str, Any](error.data))
             ) from None
         finally:
-            step.output = Message.of("assistant", "".join(recorder.parts))  # kept if it broke off
+            # These are kept if it broke off.
+            step.output = Message.of("assistant", "".join(recorder.parts))
+            step.reasoning = "".join(recorder.thoughts) or None
             if step.span.fell_back:
                 recorder.end_segment()
         step.output = reply.message
