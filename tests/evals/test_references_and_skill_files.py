@@ -78,6 +78,7 @@ async def test_a_change_of_a_skills_file_that_was_read_is_stale(suite, change):
 async def test_released_recordings_pass_beside_files_that_the_release_did_not_read(tmp_path):
     for name in ("team.txt", "team-recordings-1.txt"):
         write_files(tmp_path, (Path(__file__).parent / "stored" / name).read_text("utf-8"))
+    (tmp_path / "box.py").touch()
     for references in list(tmp_path.rglob("References")):
         text = " ".join(file.read_text("utf-8") for file in references.rglob("*.md"))
         put(references, {"more.txt": text, "Procedures/more.pdf": pdf("More"), "scan.pdf": pdf("")})
@@ -87,4 +88,4 @@ async def test_released_recordings_pass_beside_files_that_the_release_did_not_re
         skill.unlink()
     results = await run_tests(tmp_path)
     assert skills
-    assert {result.status for result in results} == {"passed"}
+    assert [(result.name, result.failures) for result in results if result.status != "passed"] == []

@@ -119,7 +119,7 @@ def _requested_allowlist(call: Call, authors_allowlist: tuple[str, ...] | None) 
 
 async def spawn(spawner: SpawnerDef, call: Call) -> str:
     """Run the agent that a spawner describes. The call may override its prompt and its model."""
-    interfaces = call.run.context.team.config.llm_interfaces
+    interfaces = call.run.context.team.chat_interfaces
     role = call.arguments.get("model_role")
     if "model_role" in call.tool.unlisted and role not in interfaces:
         role = None  # the model was offered no choice
