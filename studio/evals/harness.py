@@ -1,5 +1,6 @@
 """Playing a case's turns on a runtime whose history lives in memory."""
 
+import asyncio
 import gc
 import re
 import time
@@ -228,7 +229,9 @@ class EvalHarness:
         seconds = 0.0
         for _ in range(_MAX_PAUSES if player else len(unused) + 1):
             began = time.perf_counter()
-            done = await self.runtime.turn(request, _ignore_event, interceptor)
+            # In a task of its own. A context variable that it leaves set would keep it alive in the next turn, and so
+            # all rows in a chain.
+            done = await asyncio.create_task(self.runtime.turn(request, _ignore_event, interceptor))
             seconds += time.perf_counter() - began
             if player:
                 answers = {question.id: await player.answer(question) for question in done.questions}

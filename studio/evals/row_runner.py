@@ -56,7 +56,8 @@ async def run_row(
     Without `live` it replays the `recording`; with it, the recording only answers tool calls. What keeps the row from
     being run or judged, such as a provider's outage, is not raised: it gives the status `error`.
     """
-    case = case.for_row(row)
+    if case.row is None:  # a caller that runs a row many times may have filled it in
+        case = case.for_row(row)
     result = RowResult(row.id if row else "", "passed", row.line if row else 0, expected_route=expected_route_of(case))
     result.live = live
     run = RowRun(case, result)
@@ -78,9 +79,11 @@ def expected_route_of(case: Case) -> list[str]:
 
 def expectations_in_words(case: Case) -> str:
     """Sum up what a test expects of one row, as in `loan; contains 5,000`."""
-    parts = [
-        _as_written(value) if key == "went_to" else f"{key} {_as_written(value)}" for _, key, value in _expected(case)
-    ]
+    parts = []
+    for _, key, value in _expected(case):
+        is_entry = isinstance(value, dict) and isinstance(value.get("name"), SpannedStr)
+        text = _as_written(value["name"] if is_entry else value)
+        parts.append(text if key == "went_to" else f"{key} {text}")
     return "; ".join(parts)
 
 

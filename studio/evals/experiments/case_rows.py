@@ -45,7 +45,7 @@ class CaseRows:
         case, data_row = self._rows[row]
         recording = self._recordings[case.path].recording_of(data_row, examiner.start(case).agent.id)
         # A reused reply takes no time, so it would meet any `max_seconds`.
-        return Trial(case, data_row, recording, may_reuse=case.path not in self._timed)
+        return Trial(case.for_row(data_row), data_row, recording, may_reuse=case.path not in self._timed)
 
 
 def _record_of(case: Case, row: Row | None, id_counts: Counter[str]) -> RowRecord:

@@ -16,6 +16,7 @@ from studio.evals.experiments.requests import CellRequests, Traffic
 from studio.evals.harness import EvalHarness
 from studio.evals.row_runner import run_row
 from studio.evals.stored_runs import untouched_copy
+from studio.store.errors import JournalError
 from studio.store.journal import Journal
 from studio.traces.experiments.files import chat_title
 from studio.traces.experiments.records import Cell, Experiment, Progress, RowRecord
@@ -184,7 +185,11 @@ class CellRunner:
         records.chat.origin = EXPERIMENT_ORIGIN
         records.chat.title = harness.runtime.services.secrets.mask(chat_title(self._experiment.id, title))
         records.chat.verdict = "error" if cell.status == "stopped" else cell.status
-        self._history.add_chat(records)
+        try:
+            self._history.add_chat(records)
+        except JournalError:
+            cell.status = "stopped"  # so that going on gives it a trace
+            raise
         cell.chat_id = chat_id
 
     def _note_errors(self, cell: Cell) -> None:

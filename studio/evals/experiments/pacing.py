@@ -4,7 +4,7 @@ import asyncio
 import random
 import time
 
-from studio.core.usage import format_cost
+from studio.core.usage import Usage, format_cost
 from studio.models.client import FIRST_BACKOFF, LONGEST_RETRY_AFTER
 from studio.models.failures import RequestError
 from studio.traces.experiments.scores import add_costs
@@ -39,9 +39,10 @@ class Spending:
             await self._one_ended.wait()
         self._under_way += 1
 
-    def end_request(self, cost: float | None) -> None:
-        self.spent = add_costs(self.spent, cost)
-        self._dearest = max(self._dearest or 0.0, cost or 0.0)
+    def end_request(self, usage: Usage) -> None:
+        self.spent = add_costs(self.spent, usage.cost)
+        if usage.tokens:  # a request that was refused says nothing about prices
+            self._dearest = max(self._dearest or 0.0, usage.cost or 0.0)
         self._under_way -= 1
         self._one_ended.set()
 

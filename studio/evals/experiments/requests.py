@@ -162,7 +162,7 @@ class CellRequests:
                 rate_limit.note_reply()
                 return PaidReply(reply, meter.usage, time.perf_counter() - meter.began, interface.price)
             finally:
-                spending.end_request(meter.usage.cost)
+                spending.end_request(meter.usage)
                 self.spent = add_costs(self.spent, meter.usage.cost)
 
 

@@ -121,6 +121,22 @@ async def test_max_cost_is_kept_across_a_resume(lab):
     assert (experiment.is_complete, len(lab.provider.requests)) == (True, 24)
 
 
+async def test_a_refused_first_request_does_not_lift_max_cost(lab):
+    lab.provider.respond = in_turn(fail(401), "Hello")
+    await lab.run(max_cost=0.03)
+    assert len(lab.provider.requests) == 2
+
+
+async def test_one_rate_limit_holds_back_the_other_rows(lab):
+    lab.provider.respond = in_turn(fail(429, retry_after=60), "Hello")
+    seen = []
+    running = asyncio.create_task(lab.run(parallel=2, on_progress=seen.append))
+    await until(lambda: seen and seen[-1].rate_limited)
+    running.cancel()
+    await asyncio.gather(running, return_exceptions=True)
+    assert len(lab.provider.requests) < 8
+
+
 async def test_max_cost_is_refused_for_a_model_without_a_price(lab):
     lab.suite.edit("studio.yaml", ", price: {input: 1000, output: 2000}", "")
     with pytest.raises(StudioError, match="openai/main has no price"):
