@@ -12,7 +12,7 @@ from typing import Any
 from msgspec import DecodeError, Struct, json
 from msgspec.structs import replace
 
-from studio.core.steps import FailedRequest, ModelCall
+from studio.core.steps import Adjustment, FailedRequest, ModelCall
 from studio.core.usage import NO_USAGE, Usage
 from studio.evals.experiments.pacing import RateLimit, Spending
 from studio.models.base import ModelReply, ModelRequest, SendRequest, StreamObserver, request_wrapper
@@ -186,6 +186,9 @@ class _Meter(StreamObserver):
 
     def streaming(self, usage_so_far: Callable[[], Usage]) -> None:
         self._observer.streaming(usage_so_far)
+
+    def adjusted(self, adjustments: set[Adjustment]) -> None:
+        self._observer.adjusted(adjustments)
 
     def used(self, usage: Usage) -> None:
         self.usage += usage
