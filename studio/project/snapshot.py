@@ -60,7 +60,10 @@ class ProjectSnapshot:
     @property
     def files(self) -> tuple[str, ...]:
         """The paths of the files that were read. An OpenAPI file is no source, as it may be too large to edit."""
-        apis = [api.openapi for api in self.team.config.api_interfaces.values() if api.openapi]
+        apis = []
+        for api in self.team.config.api_interfaces.values():
+            if api.openapi and api.description:
+                apis += [api.openapi, *api.description.other_files]
         return (*self.sources, *apis, *(file.path for file in self.reference_files))
 
     @property

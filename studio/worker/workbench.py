@@ -66,7 +66,7 @@ async def _check_mcp(root: Path, command: messages.CheckMcp) -> Connection:
 
 
 async def _check_api(root: Path, command: messages.CheckApi) -> Connection:
-    description = await asyncio.to_thread(read_openapi, root / command.openapi)
+    description = await asyncio.to_thread(read_openapi, root / command.openapi, root)
     if description.error:
         raise StudioError(description.error)
     tools = [

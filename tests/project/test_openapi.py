@@ -121,7 +121,7 @@ def test_schemas_that_multiply_at_each_level_stay_small(operation):
 @pytest.mark.parametrize(
     ("reference", "cause"),
     [
-        ("other.yaml#/A", "no other file or address"),
+        ("other.yaml#/A", "no such file"),
         ("#/nowhere", "not in the file"),
         (ref("Loop")["$ref"], "to itself"),
     ],

@@ -12,8 +12,7 @@ from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 
 from msgspec import Struct
 
-from studio.project.openapi.files import read_openapi
-from studio.project.openapi.operations import ApiDescription
+from studio.project.openapi.parsing import ApiFile, read_api_file
 from studio.project.problems import Problem, path_problem, problem_at
 from studio.secrets.keys import KEYS_FILE
 from studio.util.text_files import UnreadableText, read_text
@@ -179,8 +178,8 @@ class Disk:
         """Name a SQLite file's tables and views, in lower case. None when they cannot be told."""
         return self._get(self._tables, path)
 
-    def api(self, path: str) -> ApiDescription | None:
-        """Read an OpenAPI file. None when there is none."""
+    def api(self, path: str) -> ApiFile | None:
+        """Read an OpenAPI file, or one that it refers to. None when there is none."""
         return self._get(self._apis, path)
 
     def refresh(self, near: Collection[str] | None = None) -> DiskChanges:
@@ -355,11 +354,11 @@ class Disk:
 
         return table_names(self.root / path) if self._probe(path) is True else None
 
-    def _read_api(self, path: str) -> ApiDescription | None:
+    def _read_api(self, path: str) -> ApiFile | None:
         found = self._probe(path)
         if isinstance(found, Problem):
-            return ApiDescription(error=found.message)
-        return read_openapi(self.root / path) if found and not self._leads_to_keys(path) else None
+            return ApiFile(error=found.message)
+        return read_api_file(self.root / path) if found and not self._leads_to_keys(path) else None
 
     def _leads_outside(self, path: str) -> bool:
         # Only the user's own `--config` is absolute, and it may lie anywhere.

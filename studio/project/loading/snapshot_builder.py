@@ -33,6 +33,8 @@ from studio.project.loading.sources import (
     read_skill,
 )
 from studio.project.loading.tool_entries import build_tools
+from studio.project.openapi.files import describe_api
+from studio.project.openapi.parsing import ApiFile
 from studio.project.problems import Problem, UnreadTests, path_problem
 from studio.project.python.flow_files import FlowSource, read_flows
 from studio.project.python.server_scripts import read_server_script, script_of
@@ -184,10 +186,12 @@ class SnapshotBuilder:
         return source
 
     def _read_openapi(self, written: str) -> None:
-        if path := relative_path("", written):
-            self.named_paths.add(path)
-            if not holds_keys(path) and (description := self._disk.api(path)):
-                self._symbols["openapi", "", path] = Symbol(path, 1, description)
+        if (path := relative_path("", written)) and (main := self._api_file(path)):
+            self._symbols["openapi", "", path] = Symbol(path, 1, describe_api(path, main, self._api_file))
+
+    def _api_file(self, path: str) -> ApiFile | None:
+        self.named_paths.add(path)
+        return None if holds_keys(path) else self._disk.api(path)
 
     def _read_skills(self, folder: str, files: Mapping[str, str]) -> tuple[SkillFile, ...]:
         skills = []

@@ -3,6 +3,7 @@
 Most of a large file describes responses, which no tool needs.
 """
 
+from collections.abc import Mapping
 from typing import Any
 from urllib.parse import unquote
 
@@ -13,23 +14,45 @@ from studio.errors import StudioError
 Members = dict[str, Raw]  # an object or a list, with its values still as JSON
 
 _decode_members = json.Decoder(Members | list[Raw]).decode
+_MAX_CHAIN = 20  # of objects that each refer to the next
+_NOT_READ = "Only YAML and JSON files in the project are read. Put a copy there."
 
 
 class Document:
     """Finds the parts of a JSON document by `$ref`. Safe to share between threads."""
 
-    def __init__(self, data: bytes) -> None:
-        """Raises msgspec's DecodeError if the data is not JSON."""
+    def __init__(self, data: bytes, others: "Mapping[str, Document | str] | None" = None) -> None:
+        """Raises msgspec's DecodeError if the data is not JSON.
+
+        `others` has the files that references name: each as a document, or as a sentence on why it is not read.
+        """
+        self.data = data
         self.root = members_of(Raw(data))
+        self._others = others or {}
         self._members: dict[tuple[str, ...], Members] = {(): self.root}  # by the steps from the root
 
     def find(self, reference: str) -> Raw:
         """Find the part that a reference such as `#/components/schemas/Order` leads to. Raises StudioError."""
-        if not reference.startswith("#"):
-            raise StudioError(
-                f"It refers to `{reference[:200]}`, but no other file or address is read. Bundle them into one."
-            )
-        _, *written = reference.split("/")
+        file, _, pointer = reference.partition("#")
+        document = self._others.get(unquote(file), _NOT_READ) if file else self
+        if isinstance(document, str):
+            raise StudioError(f"It refers to `{unquote(reference)[:200]}`. {document}")
+        found = document._part_at(pointer) if pointer or not file else Raw(document.data)
+        if found is None:
+            raise StudioError(f"It refers to `{unquote(reference)[:200]}`, which is not in the file.")
+        return found
+
+    def members(self, part: Raw | None) -> Members:
+        """Split the object that a part is or refers to. Keys beside a `$ref` win. Raises StudioError."""
+        members = members_of(part)
+        for _ in range(_MAX_CHAIN):
+            if "$ref" not in members:
+                break
+            members = members_of(self.find(as_text(decoded(members.pop("$ref"))))) | members
+        return members
+
+    def _part_at(self, pointer: str) -> Raw | None:
+        _, *written = pointer.split("/")
         steps = tuple(unquote(step).replace("~1", "/").replace("~0", "~") for step in written)
         found = None
         for count, step in enumerate(steps):
@@ -37,8 +60,6 @@ class Document:
             if above not in self._members:
                 self._members[above] = members_of(found)
             found = self._members[above].get(step)
-        if found is None:
-            raise StudioError(f"It refers to `{reference[:200]}`, which is not in the file.")
         return found
 
     def follow(self, value: Any) -> dict[str, Any]:

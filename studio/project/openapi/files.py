@@ -1,85 +1,96 @@
-"""Reads an OpenAPI file, and remembers the result so that a large one is parsed once."""
+"""Describes an API from its OpenAPI file, and from the other files that this one refers to."""
 
-import logging
 import os
-from hashlib import sha256
+from collections.abc import Callable
 from pathlib import Path
 from weakref import WeakValueDictionary
-
-from msgspec import DecodeError
 
 from studio.errors import StudioError
 from studio.project.openapi.document import Document
 from studio.project.openapi.operations import ApiDescription, describe
-from studio.util.atomic import write_atomically
-from studio.util.user_state import data_folder
+from studio.project.openapi.parsing import ApiFile, read_api_file
+from studio.project.openapi.references import path_of, with_whole_paths
 
-log = logging.getLogger(__name__)
+_ENDINGS = (".yaml", ".yml", ".json")
+# The file may be a stranger's, and what it refers to can reach the model.
+_SETTINGS_FILES = ("studio.yaml", "studio.local.yaml")
 
-MAX_OPENAPI_BYTES = 100_000_000
-_WORTH_CACHING = 200_000  # bytes of YAML
-_MAX_CACHED_FILES = 20
-_CACHE_FOLDER = "openapi-1"  # the number changes whenever `yaml_to_json` gives other results
+_Files = dict[str, ApiFile | None]  # by path; None for one that is absent
 
-_in_use: WeakValueDictionary[str, ApiDescription] = WeakValueDictionary()  # by the digest of the file
+_in_use: WeakValueDictionary[object, ApiDescription] = WeakValueDictionary()  # by the state of its files
 
 
-def read_openapi(path: Path) -> ApiDescription:
-    """Read an OpenAPI file in JSON or YAML. One that cannot be used gives a description with an `error`."""
-    try:
-        if path.stat().st_size > MAX_OPENAPI_BYTES:
-            return ApiDescription(error=f"The file is larger than {MAX_OPENAPI_BYTES // 10**6} MB.")
-        data = path.read_bytes()
-    except OSError as error:
-        return ApiDescription(error=f"The file cannot be opened: {error.strerror}.")
-    digest = sha256(data).hexdigest()
-    description = _in_use.get(digest)
+def read_openapi(path: Path, root: Path | None = None) -> ApiDescription:
+    """Read an OpenAPI file. One that cannot be used gives a description with an `error`.
+
+    It may refer to the files in `root` if it lies there, and otherwise to those in its own folder.
+    """
+    folder = root if root and path.is_relative_to(root) else path.parent
+    real_folder = os.path.realpath(folder)
+
+    def read(name: str) -> ApiFile | None:
+        target = Path(os.path.realpath(folder / name))
+        if target.is_relative_to(real_folder) and _may_be_read(target.relative_to(real_folder).as_posix()):
+            return read_api_file(target) if os.path.isfile(target) else None  # noqa: PTH113 (never raises)
+        return None
+
+    return describe_api(path.relative_to(folder).as_posix(), read_api_file(path), read)
+
+
+def describe_api(path: str, main: ApiFile, read: Callable[[str], ApiFile | None]) -> ApiDescription:
+    """Describe the API whose main file is at `path`. `read` gives another file by its path, or None if it is absent."""
+    files = _reachable_files(path, main, read)
+    state = tuple((name, file and (file.digest or file.error)) for name, file in files.items())
+    key = state if main.named_files else state[0][1]  # a single file means the same in any place
+    description = _in_use.get(key)
     if description is None:
         try:
-            description = describe(_parse(data.removeprefix(b"\xef\xbb\xbf"), digest))
+            description = describe(_joined(path, files))
         except StudioError as error:
             description = ApiDescription(error=str(error))
         except RecursionError:
             description = ApiDescription(error="The file is nested too deeply.")
-        _in_use[digest] = description
+        description.other_files = tuple(name for name, file in files.items() if file and name != path)
+        description.contents = files
+        _in_use[key] = description
     return description
 
 
-def _parse(data: bytes, digest: str) -> Document:
-    try:
-        data.decode()  # now, since most parts are decoded much later
-    except UnicodeDecodeError:
-        raise StudioError("The file is not UTF-8 text. Save it as UTF-8.") from None
-    if data[:1000].lstrip().startswith(b"{"):
-        try:
-            return Document(data)
-        except DecodeError:
-            log.debug("An OpenAPI file is not JSON, so it is read as YAML")
-    cached = data_folder() / _CACHE_FOLDER / f"{digest}.json" if len(data) > _WORTH_CACHING else None
-    if cached and (document := _read_cached(cached)):
-        return document
-    from studio.project.openapi.yaml_to_json import yaml_to_json
-
-    converted = yaml_to_json(data)
-    if cached:
-        _write_cached(cached, converted)
-    return Document(converted)
+def _reachable_files(path: str, main: ApiFile, read: Callable[[str], ApiFile | None]) -> _Files:
+    files: _Files = {path: main}
+    unsearched = [(path, main)]
+    while unsearched:
+        holder, file = unsearched.pop()
+        for written in file.named_files:
+            name = path_of(written, holder)
+            if name not in files and _may_be_read(name):
+                files[name] = found = read(name)
+                if found:
+                    unsearched.append((name, found))
+    return files
 
 
-def _read_cached(path: Path) -> Document | None:
-    try:
-        document = Document(path.read_bytes())
-    except (OSError, DecodeError):
-        return None
-    return document if document.root else None
+def _may_be_read(path: str) -> bool:
+    is_hidden_or_outside = any(part.startswith(".") for part in path.split("/"))
+    is_relative = not (path.startswith("/") or ":" in path or "\0" in path)
+    name = path.lower()
+    return is_relative and not is_hidden_or_outside and name.endswith(_ENDINGS) and name not in _SETTINGS_FILES
 
 
-def _write_cached(path: Path, data: bytes) -> None:
-    """Store a converted file for the next process, and delete the oldest ones. Failing only costs time."""
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        write_atomically(path, data, private=True)
-        for old in sorted(path.parent.glob("*.json"), key=os.path.getmtime)[:-_MAX_CACHED_FILES]:
-            old.unlink()
-    except OSError as error:
-        log.debug("A converted OpenAPI file was not stored: %s", error.strerror)
+def _joined(path: str, files: _Files) -> Document:
+    """Give the main file's document, which finds the parts of the others too. Raises StudioError."""
+    main = files[path]
+    assert main
+    if main.document is None:
+        raise StudioError(main.error or "")
+    if not main.named_files:
+        return main.document
+    others: dict[str, Document | str] = {}
+    for name, file in files.items():
+        if file is None:
+            others[name] = "There is no such file."
+        elif file.document is None:
+            others[name] = file.error or ""
+        elif name != path:
+            others[name] = Document(with_whole_paths(file.document.data, name, path))
+    return Document(with_whole_paths(main.document.data, path, path), others)

@@ -8,12 +8,11 @@ from typing import Any
 from zlib import crc32
 
 from studio.errors import StudioError
-from studio.project.openapi.document import Document, Members, as_list, as_object, as_text, decoded, members_of
+from studio.project.openapi.document import Document, Members, as_list, as_object, as_text, decoded
 from studio.project.openapi.signatures import PLACEHOLDER, Signature, read_signature
 
 _METHODS = ("get", "put", "post", "delete", "options", "head", "patch")  # not TRACE, which echoes the keys in headers
 _UNUSUAL = re.compile(r"[^\w./-]+")  # a name with these would be hard to write in a pattern or in YAML
-_MAX_CHAIN = 20  # of path items that each refer to the next
 
 
 @dataclass(eq=False, repr=False)
@@ -74,12 +73,14 @@ class Operation:
 
 @dataclass(eq=False, repr=False)
 class ApiDescription:
-    """What an OpenAPI file offers. It is the same object for as long as the file does not change."""
+    """What an OpenAPI file offers. It is the same object for as long as none of its files changes."""
 
     operations: dict[str, Operation] = field(default_factory=dict)  # by name, in the file's order
     server: str | None = None
     unread_paths: list[str] = field(default_factory=list)  # a sentence for each whose operations are not known
     error: str | None = None  # why the file cannot be used
+    other_files: tuple[str, ...] = ()  # the paths of those that it is split into
+    contents: object = None  # what was read, which stays parsed for as long as this refers to it
 
 
 def describe(document: Document) -> ApiDescription:
@@ -90,11 +91,11 @@ def describe(document: Document) -> ApiDescription:
         raise StudioError("This is no OpenAPI 3 file. One starts with a line such as `openapi: 3.1.0`.")
     description = ApiDescription(server=_first_server(document.root))
     operations = []
-    for path, written in members_of(document.root.get("paths")).items():
+    for path, written in document.members(document.root.get("paths")).items():
         if path.startswith("x-"):
             continue
         try:
-            operations += _operations_at(document, path, members_of(written))
+            operations += _operations_at(document, path, document.members(written))
         except StudioError as error:
             description.unread_paths.append(f"The path `{path[:200]}` is left out. {error}")
     _tell_apart(operations)
@@ -105,14 +106,11 @@ def describe(document: Document) -> ApiDescription:
 def _operations_at(document: Document, path: str, item: Members) -> list[Operation]:
     if not path.startswith("/"):
         raise StudioError("It does not start with `/`.")
-    for _ in range(_MAX_CHAIN):
-        if "$ref" in item:
-            item = members_of(document.find(as_text(decoded(item.pop("$ref"))))) | item
     operations = []
     for method in item:
         if method not in _METHODS:
             continue
-        members = members_of(item[method])
+        members = document.members(item[method])
         operation_id = as_text(decoded(members.get("operationId")))
         name = _UNUSUAL.sub("_", operation_id) or _route_name(method, path)
         summary = as_text(decoded(members.get("summary")))

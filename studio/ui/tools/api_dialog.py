@@ -64,11 +64,15 @@ class ApiDialog(SourceDialog):
         edits: list[Edit] = []
         if self.is_new:
             source = self._source()
+            is_inside = source.is_relative_to(self._root)
             # While this is referred to, loading the project finds the file parsed, and does not hold up the window.
-            self._description = await asyncio.to_thread(read_openapi, source)
-            path = self._path_in_project(source)
-            if not source.is_relative_to(self._root):
-                edits.append(PutFile(path, await asyncio.to_thread(source.read_bytes)))
+            self._description = await asyncio.to_thread(read_openapi, source, self._root)
+            if is_inside:
+                path = source.relative_to(self._root).as_posix()
+            else:
+                copies = await asyncio.to_thread(_copies, source, self._description.other_files, name)
+                path = copies[0].path
+                edits += copies
             edits += add_interface(self.services.workspace.fresh(), "api_interfaces", name, self._settings(path))
         agent = self.agent
         project = self.services.workspace.project
@@ -83,11 +87,14 @@ class ApiDialog(SourceDialog):
             raise StudioError("Download the OpenAPI file first, and choose it here. It becomes part of the project.")
         return (self.file.path() if typed.startswith("~") else self._root / typed).resolve()
 
-    def _path_in_project(self, source: Path) -> str:
-        if source.is_relative_to(self._root):
-            return source.relative_to(self._root).as_posix()
-        return f"{self.chosen_name}.openapi{source.suffix}"
-
     def _settings(self, path: str) -> dict[str, Any]:
         settings = {"openapi": path, "base_url": self.base_url.text().strip(), "headers": self.token_headers()}
         return {key: value for key, value in settings.items() if value}
+
+
+def _copies(source: Path, other_files: Collection[str], name: str) -> list[PutFile]:
+    """Give the edits that copy an OpenAPI file into the project, and after it those that it is split into."""
+    if not other_files:
+        return [PutFile(f"{name}.openapi{source.suffix}", source.read_bytes())]
+    paths = [source.name, *other_files]
+    return [PutFile(f"{name}.openapi/{path}", (source.parent / path).read_bytes()) for path in paths]
