@@ -12,6 +12,7 @@ from typing import Any
 
 from studio.agents.arguments import Field
 from studio.errors import StudioError
+from studio.flows.idle_watch import IdleWatch
 from studio.flows.launching import Interpreter, environment_of, interpreter_of
 from studio.flows.pending import Pending
 from studio.flows.process import NotStartedError, WorkerProcess
@@ -25,6 +26,7 @@ MIN_IMPORT_SECONDS = 10.0  # a short `tool_timeout` is meant for calls
 _MAX_WORKERS_TRIED = 4
 _CLOSE_SECONDS = 5.0
 _DEBUGGER_SECONDS = 60.0
+DEBUGGER_IDLE_SECONDS = 300.0  # its port has no password, so it closes when nobody is attached for this long
 _PLAIN = frozenset([str, int, float, bool, type(None)])
 
 
@@ -79,8 +81,9 @@ class FlowExecutor:
         self._workers: list[WorkerProcess] = []  # the last may be at work, and the others are retired
         self._interpreter: Interpreter | None = None
         self._environment: dict[str, str] = {}
-        self._debugger_port: int | None = None
+        self.debugger_port: int | None = None
         self._debugged: WorkerProcess | None = None
+        self._debugger_idle: IdleWatch | None = None
         weakref.finalize(self, _stop_soon, self._workers).atexit = False
         _executors.add(self)
 
@@ -154,20 +157,34 @@ class FlowExecutor:
         """
         self.refresh()
         try:
-            self._debugger_port = await self._listen(self.worker(), port)
+            port = await self._listen(self.worker(), port)
         except NotStartedError:
             raise StudioError("The flow worker is busy. Try again.") from None
         except NoResultError as error:
             ending = error.ending
             cause = ending["error"]["summary"] if "error" in ending else ending.get("reason", "it took too long")
             raise StudioError(f"The flow worker cannot listen for a debugger: {cause}") from None
-        return self._debugger_port
+        self.debugger_port = port
+        if self._debugger_idle:
+            self._debugger_idle.cancel()
+        self._debugger_idle = IdleWatch(DEBUGGER_IDLE_SECONDS, self._is_debugged, self.close_debugger)
+        return port
+
+    def close_debugger(self) -> WorkerProcess | None:
+        """Stop listening for a debugger. debugpy cannot, so this retires the worker that listens, and gives it."""
+        if self._debugger_idle:
+            self._debugger_idle.cancel()
+        self.debugger_port = None
+        worker, self._debugged = self._debugged, None
+        if worker:
+            worker.retire("its debugger is closed")
+        return worker
 
     async def resume_debugging(self, worker: WorkerProcess) -> None:
         """Have a new worker listen where the one before it did."""
-        if self._debugger_port and worker is not self._debugged:
+        if self.debugger_port and worker is not self._debugged:
             try:
-                await self._listen(worker, self._debugger_port)
+                await self._listen(worker, self.debugger_port)
             except NoResultError:  # the port is taken, which must not keep flows from running
                 return
 
@@ -179,6 +196,9 @@ class FlowExecutor:
             worker.stop()
         for worker in workers:
             worker.has_exited.wait(_CLOSE_SECONDS)
+
+    def _is_debugged(self) -> bool:
+        return any(worker.is_debugged for worker in list(self._workers))
 
     async def _listen(self, worker: WorkerProcess, port: int) -> int:
         spec = find_spec("debugpy")

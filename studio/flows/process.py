@@ -73,6 +73,11 @@ class WorkerProcess:
         self._express_reader.start()
         threading.Thread(target=self._read_general, name="studio-flows", daemon=True).start()
 
+    @property
+    def is_debugged(self) -> bool:
+        """Whether a debugger is attached to it."""
+        return self._board.is_debugged and not self.has_exited.is_set()
+
     async def run(self, message: Message, pending: Pending, expects_quick: bool = False) -> Message:
         """Send a request, and give its ending. Raises NotStartedError, or TimeoutError if it is still running.
 

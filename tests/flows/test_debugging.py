@@ -3,11 +3,14 @@
 import asyncio
 import itertools
 import json
+import socket
 
 import pytest
 
+from studio.flows import executor
 from tests.flows.helpers import direct
 from tests.support.environments import make_venv, python_of
+from tests.support.harness import until
 
 
 class Editor:
@@ -49,3 +52,43 @@ async def test_a_flow_at_a_breakpoint_does_not_time_out(harness, version):
     editor.send("continue", threadId=stopped["body"]["threadId"])
     assert await calling == 42
     editor.writer.close()
+
+
+def is_free(port):
+    """Find out by binding, since a connection would count as a debugger."""
+    try:
+        socket.create_server(("127.0.0.1", port)).close()
+    except OSError:
+        return False
+    return True
+
+
+async def test_a_closed_port_stays_closed_and_flows_go_on(harness):
+    harness.write("=== Flows/flows.py\ndef total():\n    return 42\n")
+    flows = harness.runtime.services.flows
+    port = await flows.listen_for_debugger()
+    assert not is_free(port)
+    flows.close_debugger()
+    await until(lambda: is_free(port))
+    assert await direct(harness, "total") == 42
+    assert is_free(port)
+    assert await flows.listen_for_debugger(port) == port
+
+
+async def test_the_port_closes_when_nobody_is_attached(harness, monkeypatch):
+    flows = harness.runtime.services.flows
+    port = await flows.listen_for_debugger()
+    editor = Editor(*await asyncio.open_connection("127.0.0.1", port))
+    editor.send("initialize", adapterID="test")
+    editor.send("attach", justMyCode=True)
+    await editor.until(event="initialized")
+    editor.send("configurationDone")
+    await until(lambda: flows.worker().is_debugged)
+
+    monkeypatch.setattr(executor, "DEBUGGER_IDLE_SECONDS", 0)
+    await flows.listen_for_debugger()
+    with pytest.raises(TimeoutError):
+        await asyncio.wait_for(until(lambda: flows.debugger_port is None), 0.8)
+    editor.writer.close()
+    await until(lambda: is_free(port))
+    assert flows.debugger_port is None
