@@ -9,8 +9,13 @@ def of_value(value: object) -> str:
     """Summarize a tool's result. Of a mapping, that is its first fields."""
     if isinstance(value, dict):
         fields = list(value.items())[:8]
-        return one_line(", ".join(f"{name} {as_text(item)[:WIDTH]}" for name, item in fields))
-    return "" if value is None else one_line(as_text(value))
+        return one_line(", ".join(f"{name} {as_text(_start_of(item))[:WIDTH]}" for name, item in fields))
+    return "" if value is None else one_line(as_text(_start_of(value)))
+
+
+def _start_of(value: object) -> object:
+    """Leave out the items of a long list that cannot show in one line."""
+    return value[:WIDTH] if isinstance(value, list) else value
 
 
 def of_reply(message: Message) -> str:

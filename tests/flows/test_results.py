@@ -127,3 +127,9 @@ async def test_use_database_says_what_to_do_about_another_kind_of_database(harne
     with pytest.raises(FlowError, match=r"only SQLite.*copy the customer's rows.*step_start") as raised:
         await direct(harness, "Scope")
     assert "hunter2" not in str(raised.value)
+
+
+@pytest.mark.parametrize("key", [1, -1.5, True, False, None])
+def test_two_keys_that_are_the_same_in_json_are_refused(key):
+    with pytest.raises(UnsendableError, match="two keys"):
+        encode_result([{key: "a", json.dumps(key): "b"}])

@@ -31,9 +31,12 @@ def encode_result(value: Any) -> str | bytes:
         return b"null"
     try:
         try:
-            return _as_json(value)
+            data = _as_json(value)
         except (TypeError, ValueError):
             return _as_json(to_plain(value, finite=True))
+        if _may_have_converted_keys(data):
+            to_plain(value)  # refuses `{1: …, "1": …}`, of which a reader of the JSON would keep one
+        return data
     except RecursionError:
         raise UnsendableError("it contains itself, or is nested too deeply. Return a part of it.") from None
 
@@ -52,6 +55,13 @@ def _as_json(value: Any) -> bytes:
 
         _encode = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":")).encode
     return _encode(value).encode(errors="replace")
+
+
+def _may_have_converted_keys(data: bytes) -> bool:
+    """Whether any key in the JSON could have been a number, a truth value or None."""
+    import re
+
+    return re.search(rb'":(?:(?<=\d":)|(?<="true":)|(?<="false":)|(?<="null":))', data) is not None
 
 
 def to_plain(value: Any, finite: bool = False) -> Any:

@@ -34,6 +34,8 @@ from studio.runtime.turn.state import Run
 
 log = logging.getLogger(__name__)
 
+_LARGE_RESULT = 2_000_000  # bytes or characters
+_CATCH_UP_SECONDS = 0.005
 _ANY_TIME = nullcontext()
 _LATE_RESULTS = LoopThread("studio-late-results")  # the loop of the call's turn may have closed by then
 
@@ -101,7 +103,7 @@ async def call_flow(
     active = await context.start_call(step, run.agent.settings.tool_timeout)
     call = _call_function if flow.function else _call_in_worker
     try:
-        result = await call(run, flow, active, values, facts)
+        return await call(run, flow, active, values, facts)
     except NoResultError as error:
         if isinstance(step, ToolCall) and (error.is_import or error.ending["outcome"] == "not_started"):
             step.effect = False
@@ -109,18 +111,18 @@ async def call_flow(
     finally:
         if not active.is_abandoned:
             context.services.active_calls.remove(active)
-    return decode_result(result, context.services.secrets)
 
 
 async def _call_in_worker(
     run: Run, flow: FlowDef, active: ActiveCall, values: dict[str, Any], facts: Message | None
-) -> str | bytes:
+) -> Any:
     exchange = Exchange(run.agent.settings.tool_timeout)
     is_step_start = isinstance(active.step, HookCall) and active.step.span.name == "step_start"
     if run.database and not is_step_start:
         exchange.prepare = run.database.reopen_if_lost  # the flow may need what `step_start` left in its module
     try:
-        return await run.context.flows.call(flow, values, facts, exchange)
+        result = await run.context.flows.call(flow, values, facts, exchange)
+        return await _decoded(run, result, exchange)
     finally:
         _keep_output(run, active.step, exchange)
         if pending := exchange.pending:
@@ -132,7 +134,7 @@ async def _call_in_worker(
 
 async def _call_function(
     run: Run, flow: FlowDef, active: ActiveCall, values: dict[str, Any], facts: Message | None
-) -> str | bytes:
+) -> Any:
     def choose_database(database: str | sqlite3.Connection) -> None:
         source = database if isinstance(database, str) else LocalConnection(database, run.context.lanes.here())
         _use_database(run, active.step, source)
@@ -141,10 +143,23 @@ async def _call_function(
         values = values | {CONTEXT: Context(choose_database, **facts)}
     call = FunctionCall(_function_of(run, flow), values)
     try:
-        return await call.run(run.context.lanes.submit, run.agent.settings.tool_timeout)
+        result = await call.run(run.context.lanes.submit, run.agent.settings.tool_timeout)
+        return await _decoded(run, result, call)
     finally:
         if not call.is_answered:
             _leave_behind(run, flow, active, call)
+
+
+async def _decoded(run: Run, result: str | bytes, call: Exchange | FunctionCall) -> Any:
+    """Mask and decode a result. A large one is done on a thread, so that the event loop serves others meanwhile."""
+    secrets = run.context.services.secrets
+    if len(result) < _LARGE_RESULT:
+        return decode_result(result, secrets)
+    call.is_answered = False  # so that after a Stop it is put on record as a late result
+    value = await asyncio.to_thread(decode_result, result, secrets)
+    await asyncio.sleep(_CATCH_UP_SECONDS)  # the decoder held the interpreter, and storing the result will too
+    call.is_answered = True
+    return value
 
 
 def _function_of(run: Run, flow: FlowDef) -> LoadedFunction:
