@@ -8,6 +8,28 @@ from studio.project.definitions import AgentDef, ToolDef
 from studio.project.openapi.operations import Operation
 from studio.project.tool_inheritance import in_force
 
+_WILDCARDS = frozenset("*?[")
+
+
+class _EntryIndex:
+    """Finds the entries that match a name. An API may have a thousand, so only the patterns are tried one by one."""
+
+    def __init__(self, entries: Sequence[ToolDef]) -> None:
+        self._entries = entries
+        self._patterns: list[int] = []
+        self._by_name: dict[str, list[int]] = {}
+        for position, entry in enumerate(entries):
+            if _WILDCARDS.isdisjoint(entry.name):
+                self._by_name.setdefault(entry.name, []).append(position)
+            else:
+                self._patterns.append(position)
+
+    def matching(self, name: str) -> tuple[ToolDef, ...]:
+        """Give the entries that match, in their order."""
+        positions = [position for position in self._patterns if fnmatchcase(name, self._entries[position].name)]
+        positions += self._by_name.get(name, ())
+        return tuple(self._entries[position] for position in sorted(positions))
+
 
 class ListedTools:
     """The flows, MCP tools, API operations and listed built-ins that an agent has, once it has read certain skills."""
@@ -16,9 +38,9 @@ class ListedTools:
         self, agent: AgentDef, skills_read: Collection[str] = (), allowlists: Sequence[Sequence[str]] = ()
     ) -> None:
         """Each allowlist is a list of patterns, one of which a tool must match."""
-        self._own = agent.tools
-        self._of_skills = [skill.tools for skill in agent.skills if skill.auto_load or skill.name in skills_read]
-        self._entries = list(chain(self._own, *self._of_skills))
+        lists = [agent.tools, *(skill.tools for skill in agent.skills if skill.auto_load or skill.name in skills_read)]
+        self._entries = list(chain(*lists))
+        self._own, *self._of_skills = map(_EntryIndex, lists)
         self._operations: dict[str, Operation] = {}
         for entry in self._entries:
             if entry.api:
@@ -28,7 +50,9 @@ class ListedTools:
 
     def rules(self, name: str) -> tuple[ToolDef, ...] | None:
         """Give the entries that guard a tool, inherited ones last. None if an entry or an allowlist turns it off."""
-        found = tuple(entry for entry in self._entries if fnmatchcase(name, entry.name))
+        found = self._own.matching(name)
+        for entries in self._of_skills:
+            found += entries.matching(name)
         is_allowed = all(any(fnmatchcase(name, pattern) for pattern in allowlist) for allowlist in self._allowlists)
         if not is_allowed or not all(entry.enabled for entry in found):
             return None
@@ -51,12 +75,8 @@ class ListedTools:
         The model chooses which skills to read. So a skill has a say only where the agent does not list the operation
         itself, and then all that list it must agree.
         """
-
-        def matching(entries: tuple[ToolDef, ...]) -> list[ToolDef]:
-            return [entry for entry in entries if fnmatchcase(name, entry.name)]
-
-        own = matching(self._own)
-        deciding = [own] if own else filter(None, map(matching, self._of_skills))
+        own = self._own.matching(name)
+        deciding = [own] if own else filter(None, (entries.matching(name) for entries in self._of_skills))
         return all(any("approve" in entry.turned_off for entry in entries) for entries in deciding)
 
     def offered(self) -> Iterator[tuple[ToolDef, tuple[ToolDef, ...]]]:

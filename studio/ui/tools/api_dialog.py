@@ -13,6 +13,7 @@ from studio.analysis.edits.tool_sources import add_interface, offer_operations, 
 from studio.errors import StudioError
 from studio.project.definitions import AgentDef
 from studio.project.openapi.files import read_openapi
+from studio.project.openapi.operations import ApiDescription
 from studio.protocol.connections import Connection
 from studio.protocol.messages import CheckApi
 from studio.ui.client.job_dialog import PathField
@@ -67,6 +68,7 @@ class ApiDialog(SourceDialog):
             is_inside = source.is_relative_to(self._root)
             # While this is referred to, loading the project finds the file parsed, and does not hold up the window.
             self._description = await asyncio.to_thread(read_openapi, source, self._root)
+            await asyncio.to_thread(_read_parameters, self._description, self.ticks.ticked)
             if is_inside:
                 path = source.relative_to(self._root).as_posix()
             else:
@@ -74,6 +76,8 @@ class ApiDialog(SourceDialog):
                 path = copies[0].path
                 edits += copies
             edits += add_interface(self.services.workspace.fresh(), "api_interfaces", name, self._settings(path))
+        elif description := self._apis[name].description:
+            await asyncio.to_thread(_read_parameters, description, self.ticks.ticked)
         agent = self.agent
         project = self.services.workspace.project
         available = set(self.ticks.available)
@@ -90,6 +94,12 @@ class ApiDialog(SourceDialog):
     def _settings(self, path: str) -> dict[str, Any]:
         settings = {"openapi": path, "base_url": self.base_url.text().strip(), "headers": self.token_headers()}
         return {key: value for key, value in settings.items() if value}
+
+
+def _read_parameters(description: ApiDescription, names: Collection[str]) -> None:
+    """Have these operations read their parameters, which the window's own thread would otherwise do for its checks."""
+    for name in description.operations.keys() & names:
+        _ = description.operations[name].signature
 
 
 def _copies(source: Path, other_files: Collection[str], name: str) -> list[PutFile]:

@@ -231,3 +231,15 @@ def test_a_flow_reads_a_key_that_was_just_stored(window):
     work(trial, "Run")
     work(trial, "Approve and Run")
     assert boxes(trial)["Result"] == "cba"
+
+
+def test_an_api_that_is_split_into_files_is_copied_in_whole(window, root, tmp_path, shop):
+    dialog = add_api(window, tmp_path, shop.url)
+    (tmp_path / "parts").mkdir()
+    (tmp_path / "parts/paths.json").write_text(json.dumps(SPEC["paths"]))
+    (tmp_path / "spec.json").write_text(json.dumps(SPEC | {"paths": {"$ref": "parts/paths.json"}}))
+    assert work(dialog, "Connect").startswith("The file has 3 operations.")
+    click_row(dialog.ticks.list, "getOrder")
+    save(dialog)
+    assert (root / "shop.openapi/parts/paths.json").exists()
+    assert "sent" in tried(window, "API__shop__getOrder", id="7")
