@@ -10,6 +10,7 @@ from urllib.parse import urlsplit
 
 from studio.errors import StudioError
 
+CERTIFICATE_ADVICE = "To trust a company's certificate, add it to the system's store or name its file in SSL_CERT_FILE."
 _CERTIFICATE_VARIABLES = ("SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
 
 

@@ -12,7 +12,7 @@ from studio.models.transports.sessions import require_new_connection, shared_ses
 from studio.project.openapi.signatures import body_kind
 from studio.runtime.apis.endpoints import Endpoint
 from studio.runtime.apis.requests import ApiRequest
-from studio.util.network import proxy_for, tls_context
+from studio.util.network import CERTIFICATE_ADVICE, proxy_for, tls_context
 
 MAX_RESPONSE_BYTES = 10_000_000  # after any decompression
 MAX_REDIRECTS = 5
@@ -106,6 +106,8 @@ async def _exchange(request: ApiRequest, url: URL, headers: CIMultiDict[str]) ->
             return ApiResponse(response.status, response.content_type, response.charset, location, content)
     except (aiohttp.ClientHttpProxyError, aiohttp.ConnectionTimeoutError) as error:
         raise NotSent(f"No connection to {url.host} was made: {_reason(error)}") from None
+    except aiohttp.ClientConnectorCertificateError as error:
+        raise NotSent(f"No secure connection to {url.host}: {error.certificate_error}. {CERTIFICATE_ADVICE}") from None
     except (aiohttp.ClientConnectorError, ValueError) as error:
         raise NotSent(f"No connection to {url.host} was made: {error}") from None
     except (aiohttp.ClientError, OSError) as error:
