@@ -64,6 +64,19 @@ def lists_packages(root: Path) -> bool:
     return any(_requirement_lines(root / REQUIREMENTS, set()))
 
 
+def conflicting_pins(root: Path) -> Iterator[str]:
+    """Give a sentence for each package that flows would get from Studio's Python, in a version that is ruled out."""
+    if site_packages(root) or not lists_packages(root):
+        return
+    installed = _installed_packages(root)
+    for wanted in _parse(_requirement_lines(root / REQUIREMENTS, set())):
+        package = installed.get(canonicalize_name(wanted.name))
+        applies = wanted.marker is None or wanted.marker.evaluate()
+        if package and applies and not wanted.specifier.contains(package.version, prereleases=True):
+            pin = f"{wanted.name}{wanted.specifier}"
+            yield f"{REQUIREMENTS} lists `{pin}`, but without a .venv the flows would get Studio's {package.version}."
+
+
 def _pin(name: str, installed: dict[str, Distribution]) -> str:
     return f"`{name}=={installed[name].version}`" if name in installed else f"`{name}`"
 

@@ -12,7 +12,7 @@ from secrets import token_urlsafe
 
 from studio.build.installing import install_requirements
 from studio.build.preflight import NotReady, make_ready, scripted_models
-from studio.build.requirements import lists_packages
+from studio.build.requirements import conflicting_pins, lists_packages
 from studio.cli import EXIT_FAILED, EXIT_OK
 from studio.cli.options import absolute_path, add_config, eprint, open_store
 from studio.errors import StudioError
@@ -77,6 +77,8 @@ def run(options: Namespace) -> int:
         try:
             if options.install:
                 install_requirements(root)
+            if conflicts := list(conflicting_pins(root)):
+                raise NotReady("The project cannot be served:", conflicts)
             return asyncio.run(_serve(root, open_store(root), listener, options))
         except NotReady as error:
             eprint(printable(str(error)))

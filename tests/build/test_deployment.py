@@ -35,7 +35,6 @@ def archive(harness, tmp_path_factory):
     harness.flows('''
         import msgspec
         from pathlib import PurePath
-        assert msgspec.__version__ == "0.0.1"
 
         def version(file: PurePath = PurePath()) -> str:
             """Name the version."""
@@ -51,9 +50,15 @@ def archive(harness, tmp_path_factory):
 
 async def test_a_server_runs_flows_on_their_own_pins_once_they_are_installed(archive):
     refused = studio("serve", archive, "--check")
-    assert (refused.returncode, "Flows/flows.py cannot be imported" in refused.stderr) == (1, True)
+    assert (refused.returncode, "lists `msgspec==0.0.1`, but" in refused.stderr) == (1, True)
     assert "--install" in refused.stderr
     installed = studio("serve", archive, "--install", "--check")
     assert (installed.returncode, installed.stdout) == (0, "The project is ready to be served.\n"), installed.stderr
     async with serve_process(archive) as (_, caller):
         assert (await caller.turn())[-1]["answer"] == "0.0.1"
+
+
+def test_a_server_needs_no_venv_while_studios_packages_fit_the_pins(harness):
+    harness.agents(main="")
+    harness.write("=== requirements.txt\nmsgspec>0.0.1\npyyaml==1; python_version < '3'\n")
+    assert harness.cli("serve", "--check").returncode == 0
