@@ -74,6 +74,7 @@ class ListOf(Struct, frozen=True):
     item: "Kind"
     commas: bool = False  # it may also be written as one text, `a, b`
     command_line: bool = False  # it may also be written as one text, `python server.py`, which is read as one item
+    needs_value: bool = False  # its key without a value is a mistake, because unset would allow more than empty
 
 
 class MapOf(Struct, frozen=True):

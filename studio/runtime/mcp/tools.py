@@ -98,7 +98,12 @@ def _mistyped_allowances(agent: AgentDef, server: str, listing: list[dict[str, A
         return
     allowed = {listed["name"] for listed in allowed_tools(agent, server, listing)}
     left_out = [listed["name"] for listed in listing if listed["name"] not in allowed]
+    prefix = f"MCP__{server}__"
     for pattern in agent.mcp_tool_filters[server]:
+        if pattern.startswith(prefix) and not any(fnmatchcase(name, pattern) for name in allowed):
+            own_name = pattern.removeprefix(prefix)
+            yield f"{agent.name} allows {pattern}, but that list takes the server's own names. Write {own_name}."
+            continue
         if "*" in pattern or any(fnmatchcase(name, pattern) for name in allowed):
             continue
         if close := nearest(pattern, left_out, cutoff=0.8):

@@ -41,3 +41,15 @@ async def test_a_listed_tool_that_the_server_has_dropped_is_let_pass(harness, ht
     allow(harness, http, "[whoami, archive]")
     await harness.run()
     assert offered(harness) == ["whoami"]
+
+
+async def test_a_list_whose_lines_are_commented_out_does_not_offer_every_tool(harness, http):
+    use_server(harness, url=http.url)
+    harness.agents(main="mcp_interfaces:\n  - notes:\n      tools:\n      #  - whoami")
+    assert "`tools` needs a list" in (await harness.run()).error
+    assert harness.provider.requests == []
+
+
+async def test_a_name_with_the_prefix_fails_the_run(harness, http):
+    allow(harness, http, "[MCP__notes__read_*]")
+    assert (await harness.run()).error.endswith("Write read_*.")
