@@ -128,7 +128,9 @@ MCP_ENTRY = ObjectType(
     {
         "name": Key(Name("mcp"), "An MCP server of `studio.yaml`."),
         "tools": Key(
-            ListOf(Text(), needs_value=True), "The only tools to offer, as the server names them (`*` allowed).", default_text="all"
+            ListOf(Text(), needs_value=True),
+            "The only tools to offer, as the server names them (`*` allowed).",
+            default_text="all",
         ),
     },
     one_of=("name",),

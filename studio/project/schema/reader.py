@@ -232,7 +232,9 @@ class _Reader:
             if known is None:
                 self.report_unknown_key(name_node, value, kind)
             elif type(known.kind) is ListOf and known.kind.needs_value and _is_blank(value):
-                self.report(name_node, "missing-key", f"`{name}` needs a list. Write `[]` for none, or remove it for all.")
+                self.report(
+                    name_node, "missing-key", f"`{name}` needs a list. Write `[]` for none, or remove it for all."
+                )
             elif (read := self.read(value, known.kind, name)) is not None:
                 values[name] = read
         self.records.pop()

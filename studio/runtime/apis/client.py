@@ -8,7 +8,7 @@ from multidict import CIMultiDict
 from yarl import URL
 
 from studio.errors import StudioError
-from studio.models.transports.sessions import require_new_connection, shared_session
+from studio.models.transports.sessions import is_same_server, require_new_connection, shared_session
 from studio.project.openapi.signatures import body_kind
 from studio.runtime.apis.endpoints import Endpoint
 from studio.runtime.apis.requests import ApiRequest
@@ -79,10 +79,7 @@ def _redirect_within_host(url: URL, response: ApiResponse) -> URL | None:
         target = url.join(URL(response.location))
     except ValueError:
         return None
-    here = url.scheme, url.port
-    there = target.scheme, target.port
-    is_upgrade = here == ("http", 80) and there == ("https", 443)
-    return target if target.raw_host == url.raw_host and (here == there or is_upgrade) else None
+    return target if is_same_server(url, target) else None
 
 
 async def _exchange(request: ApiRequest, url: URL, headers: CIMultiDict[str]) -> ApiResponse:
