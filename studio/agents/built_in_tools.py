@@ -198,7 +198,7 @@ def _spawn_worker(agent: AgentDef) -> ToolDefinition:
 
 
 def _spawner(spawner: SpawnerDef, team: Team) -> ToolDefinition:
-    interfaces = tuple(team.config.llm_interfaces)
+    interfaces = tuple(team.chat_interfaces)
     fields = (
         Field("task", str, _WHOLE_ASSIGNMENT),
         Field("system_prompt", str, "Replaces its own.", required=False),

@@ -279,11 +279,11 @@ def test_the_nearest_names_are_those_that_difflib_finds():
         assert nearest(name, names, count, cutoff) == get_close_matches(name, set(names), count, cutoff)
 
 
-def test_a_new_venv_fixes_a_missing_import(tmp_path):
+def test_a_new_venv_decides_what_can_be_imported(tmp_path):
     loader = shop(tmp_path, "=== shop/Flows/b.py\nimport json, orders, yaml, acme_sdk.api")
     assert found(loader.load()) == [("missing-import", "acme_sdk")]
     write_files(tmp_path, f"=== .venv/lib/python3.{sys.version_info.minor}/site-packages/acme_sdk/__init__.py\n")
-    assert found(loader.load()) == []
+    assert found(loader.load()) == [("missing-import", "yaml")]  # a .venv hides Studio's own packages
 
 
 def test_an_agent_is_found_by_its_id_or_address(tmp_path):

@@ -170,7 +170,7 @@ def test_checks_ask_the_environment_that_they_are_given(tmp_path):
         def studio_has_module(self, module):
             return False
 
-    project = shop(tmp_path, "=== shop/Flows/more.py\nimport json").load()
+    project = shop(tmp_path, "=== shop/Flows/more.py\nimport yaml").load()
     assert check(project) == []
     assert [problem.code for problem in check(project, Bare(tmp_path))] == ["missing-import", "unset-key"]
 
