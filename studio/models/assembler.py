@@ -108,6 +108,7 @@ class Assembler:
 
     def break_off(self) -> None:
         """Show the last letters of a reply that will not go on, unless they are much of a key."""
+        self._show_thinking(self._thinking_stream.break_off())
         self._release(self._stream.break_off())
 
     def usage(self) -> Usage:
@@ -157,6 +158,8 @@ class Assembler:
             self._reasoning.add(Delta(reasoning=split.reasoning))
         if split.answer:
             self._show_new_thinking()
+            if not self._answer_characters:  # or the reasoning's last letters would come after the answer
+                self._show_thinking(self._thinking_stream.break_off())
             self._answer_characters += len(split.answer)
             self._release(self._stream.add(split.answer))
 

@@ -18,6 +18,7 @@ from studio.core.usage import NO_USAGE, Usage, format_cost, format_duration
 from studio.errors import StudioError
 from studio.store.history import History, sent_request
 from studio.traces.export.masked_journal import MaskedJournal
+from studio.traces.adjustments import adjustments_json
 from studio.traces.outline import marks_of, step_json
 from studio.ui.client.secret_inputs import masked
 from studio.ui.client.turns import TurnState
@@ -106,20 +107,21 @@ class _RequestPage(QWidget):
         view = RequestView(
             lambda parent: RequestReader(parent, inspector.root, state, span),
             inspector.prompt_of(state.agent_id_of(span)),
-            Button("Exact JSON", "link", on_click=self._show_exact),
+            Button("Whole JSON", "link", on_click=self._show_whole),
         )
         view.scroll_wanted.connect(lambda entry: inspector.verticalScrollBar().setValue(view.y() + entry.y()))
         self.setLayout(column(view, STRETCH, margins=(14, 6, 14, 12)))
 
-    def _show_exact(self) -> None:
+    def _show_whole(self) -> None:
         journal = self._state.journal
         try:
-            request = sent_request(journal, expect(journal.step(self._span.id), ModelCall))
+            step = expect(journal.step(self._span.id), ModelCall)
+            request = sent_request(journal, step)
         except StudioError as error:
             show_message(self.window(), "The request cannot be read", str(error))
         else:
-            exact = request.params | request_json(request.messages, request.tools)
-            WholeText(self, "Request", whole_text(exact)).open()
+            whole = adjustments_json(step) | request.params | request_json(request.messages, request.tools)
+            WholeText(self, "Request", whole_text(whole)).open()
 
 
 class _Page(QWidget):

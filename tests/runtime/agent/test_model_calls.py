@@ -92,3 +92,12 @@ async def test_the_trace_says_that_stale_thinking_was_left_out(hosted):
     edited = await hosted.run(after=unchanged)
     assert adjustments(hosted, unchanged) == [""]
     assert "was left out" in adjustments(hosted, edited)[0]
+
+
+async def test_letters_that_could_begin_a_key_are_not_held_until_after_the_answer(hosted):
+    use_model(hosted, "openai/gpt-4.1")
+    hosted.agents(main="")
+    hosted.provider.respond = in_turn([Thought("It fits"), "Fine"])
+    await hosted.run()
+    deltas = [event.text for event in hosted.events if event.type.endswith("_delta")]
+    assert "".join(deltas) == "It fitsFine"

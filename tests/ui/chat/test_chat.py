@@ -371,7 +371,7 @@ def test_the_inspector_shows_the_request_as_it_was_sent(window, provider, root):
     trace.table.reveal(trace.table.rows.spans[-1])
     trace.details.choose(REQUEST)
     assert "What <b>time</b> is it?" in visible_text(trace.inspector)
-    click(trace.inspector.widget(), "Exact JSON")
+    click(trace.inspector.widget(), "Whole JSON")
     shown = json.loads(dialog().view.toPlainText())
     sent = provider.requests[-1].body
     assert shown["messages"] == sent["messages"]
