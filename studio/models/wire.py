@@ -27,6 +27,8 @@ BOUND_TO = "bound_to"  # the digest of the request that the reply answered
 
 _GEMINI_SIGNATURE = "__thought__"  # litellm appends this and the signature to a call's id
 _NOT_IN_CLAUDE_IDS = re.compile(r"[^A-Za-z0-9_-]")
+_MISTRAL = re.compile(r"stral|[mp]ixtral")  # also Codestral, Devstral, Magistral and Ministral
+_MISTRAL_ID = re.compile(r"[A-Za-z0-9]{9}")
 _CLAUDE_WITHOUT_BINDING = re.compile(r"claude-(?:[a-z]+-)?[34]\b")
 
 _encode = json.Encoder().encode
@@ -149,6 +151,8 @@ def _call_id(stored: str, model: str) -> str:
     if "gemini" in model:
         return stored
     unsigned = stored.partition(_GEMINI_SIGNATURE)[0]
+    if _MISTRAL.search(model) and not _MISTRAL_ID.fullmatch(unsigned):
+        return sha256(unsigned.encode()).hexdigest()[:9]
     return _NOT_IN_CLAUDE_IDS.sub("_", unsigned) if "claude" in model else unsigned
 
 

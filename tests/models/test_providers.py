@@ -9,7 +9,7 @@ import pytest
 
 from studio.models.base import ModelError
 from tests.models.asking import Asker, user, with_results
-from tests.support.provider import USAGE, Stream, call, chunks, delta, ending, fail, in_turn
+from tests.support.provider import USAGE, Stream, call, chunks, delta, ending, fail, in_turn, raw_call
 from tests.support.provider_formats import Thought
 
 
@@ -155,3 +155,16 @@ async def test_a_reported_cost_counts_though_litellm_drops_its_fields(other, pro
     provider.respond = lambda request: chunks(delta(content="Yes"), *ending(usage=USAGE | reported))
     await other(tools=())
     assert other.seen.usages[0].cost == 1.25
+
+
+@pytest.mark.parametrize(("model", "transport"), [("mistral/devstral", "litellm"), ("openai/Mistral-Small", "direct")])
+async def test_mistral_gets_another_models_call_ids_in_its_own_form(ask_directly, provider, model, transport):
+    provider.respond = in_turn([raw_call("ping", "{}", id) for id in ("toolu_01A", "toolu_01B", "abcDEF123")], "Yes")
+    history = [user("Hello"), *with_results(await ask_directly())]
+    ask_directly.define(model=model, transport=transport)
+    await ask_directly(*history)
+    *_, reply, first, second, third = provider.requests[-1].messages
+    ids = [call["id"] for call in reply["tool_calls"]]
+    assert ids == [result["tool_call_id"] for result in (first, second, third)]
+    assert all(len(id) == 9 and id.isalnum() for id in ids)
+    assert (len(set(ids)), ids[2]) == (3, "abcDEF123")
