@@ -90,9 +90,13 @@ def parameters(interface: LlmInterface, request: ModelRequest) -> dict[str, Any]
     elif request.must_answer:
         # Bedrock has no such choice. The prompt still asks for an answer, and a call in its place is never run.
         params["tool_choice"] = None if interface.model.startswith("bedrock/") else "none"
-    elif params.get("tool_choice") not in (None, "auto", "none") and _has_called(request):
+    elif forces_a_call(params) and _has_called(request):
         params["tool_choice"] = None  # a model that must always call a tool can never answer
     return {name: value for name, value in params.items() if value is not None}
+
+
+def forces_a_call(params: dict[str, Any]) -> bool:
+    return params.get("tool_choice") not in (None, "auto", "none")
 
 
 def _has_called(request: ModelRequest) -> bool:

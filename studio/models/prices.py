@@ -24,6 +24,7 @@ class ModelFacts(Struct, frozen=True):
 
     provider: str
     tools: bool
+    forced_tools: bool  # `tool_choice` may force a call
     reasoning: bool
     efforts: tuple[str, ...]  # the thinking levels above `high` that it has
     structured_output: bool  # the provider itself can hold an answer to a JSON Schema
@@ -82,6 +83,7 @@ def model_facts(model: str) -> ModelFacts | None:
     return ModelFacts(
         provider=provider,
         tools=bool(entry.get("supports_function_calling")),
+        forced_tools=entry.get("supports_forced_tool_use") is not False,
         reasoning=bool(entry.get("supports_reasoning")),
         efforts=tuple(level for level in ("xhigh", "max") if entry.get(f"supports_{level}_reasoning_effort")),
         structured_output=bool(entry.get(schema_key)),

@@ -5,10 +5,12 @@ litellm knows, but takes seconds to import. So its answers are in a file, which 
 
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 import msgspec
 from msgspec import Struct
 
+from studio.models.options import forces_a_call
 from studio.models.prices import model_facts
 from studio.project.definitions import LlmInterface
 
@@ -44,12 +46,20 @@ def refused_params(interface: LlmInterface, thinks: bool) -> list[str]:
         return []
     if interface.api_base and interface.transport == "direct" and model.startswith("openai/"):
         return []  # sent as written, to a server of which nothing is known
-    if "/" not in model and (facts := model_facts(model)):
+    facts = model_facts(model)
+    if "/" not in model and facts:
         model = f"{facts.provider.removesuffix('_converse').partition('-')[0]}/{model}"
     refusals = listed_refusals().get(model.replace("/responses/", "/").replace("/converse/", "/"))
-    if refusals is None:
-        return []
+    refused = _refused_by_effort(refusals, params, thinks) if refusals else set()
+    if facts and not facts.forced_tools and forces_a_call(params):
+        refused.add("tool_choice")
+    for exemption in ("allowed_openai_params", "additional_drop_params"):
+        if isinstance(names := params.get(exemption), list):
+            refused = {name for name in refused if name not in names}
+    return [name for name, value in params.items() if name in refused and value is not None]
 
+
+def _refused_by_effort(refusals: Refusals, params: dict[str, Any], thinks: bool) -> set[str]:
     effort = params.get("reasoning_effort", "high" if thinks else None)
     if effort is None:
         refused = set(refusals.by_default)
@@ -59,7 +69,4 @@ def refused_params(interface: LlmInterface, thinks: bool) -> list[str]:
         refused = set(refusals.while_thinking)
     if refusals.takes_temperature_1 and params.get("temperature") == 1:
         refused.discard("temperature")
-    for exemption in ("allowed_openai_params", "additional_drop_params"):
-        if isinstance(names := params.get(exemption), list):
-            refused = {name for name in refused if name not in names}
-    return [name for name, value in params.items() if name in refused and value is not None]
+    return refused

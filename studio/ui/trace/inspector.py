@@ -17,8 +17,8 @@ from studio.core.trace_format import DetailJson, detail_json, input_json, output
 from studio.core.usage import NO_USAGE, Usage, format_cost, format_duration
 from studio.errors import StudioError
 from studio.store.history import History, sent_request
-from studio.traces.export.masked_journal import MaskedJournal
 from studio.traces.adjustments import adjustments_json
+from studio.traces.export.masked_journal import MaskedJournal
 from studio.traces.outline import marks_of, step_json
 from studio.ui.client.secret_inputs import masked
 from studio.ui.client.turns import TurnState

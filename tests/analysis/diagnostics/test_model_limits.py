@@ -152,3 +152,16 @@ def test_no_page_template_or_message_names_a_model_with_an_announced_end():
         if (facts := model_facts(model)) and facts.retires_on
     }
     assert not ending
+
+
+@pytest.mark.parametrize(
+    ("model", "choice", "problems"),
+    [
+        ("anthropic/claude-sonnet-5-5", "required", 1),
+        ("anthropic/claude-sonnet-5-5", "auto", 0),
+        ("openai/gpt-6.2-sol", "required", 0),
+    ],
+)
+def test_a_forced_call_is_a_problem_for_a_model_that_refuses_it(tmp_path, model, choice, problems):
+    project = loaded(tmp_path, f"{{model: {model}, params: {{tool_choice: {choice}}}}}")
+    assert found(project) == [("refused-param", "tool_choice")] * problems
