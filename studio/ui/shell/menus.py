@@ -90,7 +90,7 @@ class Menus:
         def in_text_field(method: str) -> None:
             """Call a method of the focused text field, for the menu and the palette. Shortcuts reach it directly."""
             field = self._parent.focusWidget()
-            if isinstance(field, QLineEdit | QPlainTextEdit | QTextEdit):
+            if isinstance(field, QLineEdit | QPlainTextEdit | QTextEdit) or (field and field.property("has_clipboard")):
                 getattr(field, method)()
 
         UndoCommands(self._parent, self._workspace, self._actions, self._editors)

@@ -90,7 +90,7 @@ def test_cells_from_a_spreadsheet_are_pasted_in_one_step(window, table):
 def test_cells_are_copied_and_cleared_and_rows_removed(window, table):
     click_cell(table, 0, 1)
     press(window, "Shift+Right")
-    press(window, "Ctrl+X")
+    window.actions.trigger("edit.cut")
     assert QApplication.clipboard().text() == "My card\tcards\n"
     assert text_of(window) == ROWS.replace("My card,cards", ",")
     window.actions.trigger("data.remove_rows")
