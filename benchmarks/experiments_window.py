@@ -87,7 +87,8 @@ async def report(title: str, begin: Callable[[], object], done: Callable[[], obj
 async def measure_experiment(window: MainWindow) -> None:
     commands = window.experiments
     session = commands.session
-    await report("Experiment: open its table", partial(commands.open, "first"), lambda: commands.view.results.rows)
+    opening = asyncio.ensure_future(commands.open("first"))
+    await report("Experiment: open its table", lambda: None, opening.done)
     await report("  read the rest of its cells", lambda: None, lambda: session.failing)
     pane = commands.view.results
     assert pane.rows is not None

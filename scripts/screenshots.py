@@ -26,6 +26,7 @@ from studio.util.resources import RESOURCES
 from studio.util.wording import counted
 
 AGENTS = "customer_bank/AI/Agents/banking"
+DATA_SET = f"{AGENTS}/Evals/questions.csv"
 MODES: tuple[Mode, ...] = ("light", "dark")
 SETTLING_SECONDS = 0.5
 # In words that the example's script does not route.
@@ -91,11 +92,10 @@ async def stage_renaming(window: MainWindow) -> PreviewDialog:
 
 
 async def stage_experiment(window: MainWindow) -> None:
-    """Two variants on the example's data set, with a row selected that one of them fixes."""
+    """Two variants on the example's data set, with a row selected that both fix."""
     workspace = window.workspace
-    data_path = f"{AGENTS}/Evals/questions.csv"
-    header, rows = (workspace.root / data_path).read_text("utf-8").split("\n", 1)
-    (workspace.root / data_path).write_text(f"{header}\n{HARDER_QUESTIONS}{rows}", "utf-8")
+    header, rows = (workspace.root / DATA_SET).read_text("utf-8").split("\n", 1)
+    (workspace.root / DATA_SET).write_text(f"{header}\n{HARDER_QUESTIONS}{rows}", "utf-8")
     await workspace.rescan()
     script = workspace.project.sources["demo-script.yaml"]
     variants = []
@@ -103,11 +103,14 @@ async def stage_experiment(window: MainWindow) -> None:
         starts = {old: script.text.index(old) for old in rules}
         edits = tuple(TextEdit(script.path, start, start + len(old), rules[old]) for old, start in starts.items())
         variants.append(variant_of(name, workspace.project, Change(f"{counted(len(rules), 'rule')} edited", edits)))
-    window.navigator.open_location(data_path)
+    window.navigator.open_location(DATA_SET)
     window.experiments.begin(Plan(tuple(variants), ("banking/questions",)))
     session = window.experiments.session
     await session.run()
     await until(lambda: session.results and session.results.experiment.is_complete)
+    table = window.experiments.view.results.rows
+    assert table
+    table.setCurrentIndex(table.model().index(3, 3))
 
 
 async def shoot(root: Path, folder: Path) -> None:
@@ -118,6 +121,10 @@ async def shoot(root: Path, folder: Path) -> None:
         await until(lambda: window.ready)
         for name, sizes in {"explorer": [250, 1190], "side": [760, 430], "bottom": [350, 480]}.items():
             window.docks.splitters[name].setSizes(sizes)
+        await stage_experiment(window)  # before the chats, which change the example's data
+        await save(window, folder, "experiment")
+        window.editors.close_work(window.experiments.view)
+        await window.editors.close_files([DATA_SET])
         window.navigator.open_location(f"{AGENTS}/Subagents/credit-card.yaml", 1)
         for starter in (1, 0):  # a first turn's timeline would show imports, not the agents
             window.chat.new_chat()
@@ -126,9 +133,6 @@ async def shoot(root: Path, folder: Path) -> None:
         spans = window.trace.table.rows.spans
         window.show_span(next(span.id for span in spans if span.name == "updateCreditCardLimit"))
         await save(window, folder, "debug")
-        await stage_experiment(window)
-        await save(window, folder, "experiment")
-        await window.editors.close_current()
         await save(dialog := await stage_renaming(window), folder, "rename", ("light",))
         dialog.reject()
         await stage_authoring(window)

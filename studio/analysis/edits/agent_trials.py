@@ -8,6 +8,7 @@ from studio.analysis.edits.changes import Change, TextEdit, edited
 from studio.analysis.ide.live_values import FieldPath, LiveValues
 from studio.project.loading.disk import relative_path
 from studio.project.snapshot import ProjectSnapshot
+from studio.traces.experiments.records import Variant
 from studio.util.wording import counted
 
 _KEYS: dict[str, FieldPath] = {
@@ -35,6 +36,20 @@ def trial_of(project: ProjectSnapshot, agent_id: str, texts: Mapping[str, str] |
         written["prompt"] = texts.get(prompt_path, project.sources[prompt_path].text)
     defaults = AgentTrial("", "", agent.settings.llm_interface)
     return defaults._replace(**{name: value for name, value in written.items() if isinstance(value, str)})
+
+
+def trials_in(project: ProjectSnapshot, variant: Variant) -> dict[str, AgentTrial]:
+    """Give, by agent id, today's settings with those that the variant changed. Its files may have changed since."""
+    before = {edit.path: edit.before for edit in variant.edits if edit.before is not None}
+    after = {edit.path: edit.after for edit in variant.edits if edit.after is not None}
+    trials = {}
+    for agent in project.team.agents.values():
+        if agent.path in after or _prompt_path(project, agent.id) in after:
+            old = trial_of(project, agent.id, before)._asdict()
+            new = trial_of(project, agent.id, after)._asdict()
+            changes = {name: value for name, value in new.items() if value != old[name]}
+            trials[agent.id] = trial_of(project, agent.id)._replace(**changes)
+    return trials
 
 
 def change_for_trials(project: ProjectSnapshot, trials: Mapping[str, AgentTrial]) -> Change:

@@ -39,6 +39,7 @@ from studio.ui.widgets.files import choose_file
 from studio.util.atomic import write_atomically
 from studio.util.wording import counted
 
+_FRAME_SECONDS = 0.016
 _EXPORT_KINDS = "Every run, as CSV (*.csv);;Every run, as TSV (*.tsv);;The summary, as JSON (*.json)"
 
 
@@ -97,8 +98,9 @@ class ExperimentCommands(QObject):
         if not self.session.busy:
             self.session.begin(plan)
 
-    def open(self, experiment_id: str) -> None:
+    async def open(self, experiment_id: str) -> None:
         self.show()
+        await asyncio.sleep(_FRAME_SECONDS)  # making the tab is enough work for one frame
         self.session.open(experiment_id)
         self.view.setFocus()
 
@@ -223,7 +225,7 @@ class ExperimentCommands(QObject):
         choice = await dialog.answer()
         chosen = dialog.chosen
         if choice == Choice.OPEN:
-            self.open(chosen[0].id)
+            await self.open(chosen[0].id)
         elif choice == Choice.COMPARE:
             later, earlier = chosen
             self.show()

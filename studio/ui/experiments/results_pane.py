@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 
 from PySide6.QtCore import Qt, QTimer, Signal
+from PySide6.QtGui import QResizeEvent
 from PySide6.QtWidgets import QStackedWidget, QTabBar, QWidget
 
 from studio.traces.experiments.records import Cell
@@ -16,6 +17,7 @@ from studio.ui.widgets import STRETCH, Button, EmptyState, Frame, column, row, s
 
 TABS = ("Rows", "Routes", "By agent")
 _REPAINT_MS = 120
+_LEAST_WITH_DETAILS = 300  # of height
 
 
 class _Slot(QStackedWidget):
@@ -90,6 +92,9 @@ class ResultsPane(QWidget):
         else:
             self._show_agents()
 
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        self._show_details()
+
     def _start_over(self) -> None:
         results = self._session.results
         self._filter = "All"
@@ -134,7 +139,7 @@ class ResultsPane(QWidget):
     def _show_details(self) -> None:
         table = self.rows
         row = table.current_row if table else None
-        self.details.setVisible(row is not None)
+        self.details.setVisible(row is not None and self.height() >= _LEAST_WITH_DETAILS)
         if table and row is not None:
             self.details.show_row(table.results, row, table.current_variant)
 

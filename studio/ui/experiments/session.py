@@ -4,13 +4,14 @@ import asyncio
 import logging
 import time
 from collections.abc import Awaitable, Callable
+from functools import partial
 from pathlib import Path
 
 from msgspec.structs import replace
 from PySide6.QtCore import QObject, Signal
 
 from studio.protocol.messages import JobProgress, RunExperiment
-from studio.traces.experiments.records import Plan, Progress, Variant, VariantScore
+from studio.traces.experiments.records import Experiment, Plan, Progress, Variant, VariantScore
 from studio.traces.experiments.results import Results, StoredResults, compare_experiments
 from studio.ui.client.jobs import Cancelled, JobFailed, WorkerJob
 from studio.ui.services.actions import Actions
@@ -81,7 +82,7 @@ class ExperimentSession(QObject):
     def open(self, experiment_id: str) -> None:
         """Show a stored experiment. Its rows are there at once, and its cells follow."""
         results = StoredResults(self._root, experiment_id)
-        self.plan = results.experiment.plan
+        self.plan = _plan_of(results.experiment)
         self._show(results)
         self._reader = self._actions.spawn(self._follow(results))
 
@@ -92,7 +93,7 @@ class ExperimentSession(QObject):
             while results.read_more():
                 await asyncio.sleep(_PAUSE_SECONDS)
         compared = await asyncio.to_thread(compare_experiments, earlier, later)
-        self.plan = later.experiment.plan
+        self.plan = _plan_of(later.experiment)
         self._show(compared)
         await self._sum_up(compared)
 
@@ -129,7 +130,7 @@ class ExperimentSession(QObject):
         self.progress = message.experiment
         if is_first:
             plan = self.plan  # when resuming, it may have variants that the experiment lacks
-            self._actions.call(lambda: self.open(self.progress.experiment_id if self.progress else ""))
+            self._actions.call(partial(self.open, message.experiment.experiment_id))
             self.plan = plan
         self.changed.emit()
 
@@ -173,3 +174,9 @@ class ExperimentSession(QObject):
         self.failing = results.failing_rows()
         await asyncio.sleep(_PAUSE_SECONDS)
         self.changed.emit()
+
+
+def _plan_of(experiment: Experiment) -> Plan:
+    """Give an experiment's plan, with whole names in place of the patterns by which a command chose its tests."""
+    plan = experiment.plan
+    return replace(plan, tests=tuple(experiment.tests)) if plan.tests else plan

@@ -6,7 +6,7 @@ from typing import Literal
 
 from PySide6.QtWidgets import QComboBox, QLineEdit, QPlainTextEdit, QStackedWidget, QTabBar, QWidget
 
-from studio.analysis.edits.agent_trials import AgentTrial, change_for_trials, trial_of
+from studio.analysis.edits.agent_trials import AgentTrial, change_for_trials, trial_of, trials_in
 from studio.analysis.edits.variants import variant_of
 from studio.analysis.workspace.workspace import Workspace
 from studio.errors import StudioError
@@ -24,6 +24,7 @@ _SOURCES: dict[SourceKind, tuple[str, str]] = {
     "folder": ("Folder", "Another copy of this project. Its flows run with your rights, so choose one that you trust."),
     "revision": ("Git revision", "A branch, a tag or a commit, such as main or HEAD~1."),
 }
+_ONLY_THESE = "Change makes the variant again, from today’s files and only the edits that are shown here."
 _KINDS = ("edits", *_SOURCES)
 
 
@@ -59,6 +60,8 @@ class VariantDialog(Dialog):
         self.body.addWidget(pages, 1)
         self.body.addWidget(self.error)
         self.error.hide()
+        if old and old.edits and self._edited_variant(old.name).edits != old.edits:
+            self.body.addWidget(Label(_ONLY_THESE, tone="warning", wrap=True))
         self.setMinimumWidth(780)
         self.name.selectAll()
         self.name.setFocus()
@@ -79,9 +82,7 @@ class VariantDialog(Dialog):
         if name in self._taken:
             raise StudioError(f"There is already a variant `{name}`.")
         if self.kinds.currentIndex() == 0:
-            project = self._workspace.fresh()
-            trials = {id: trial for id, trial in self.edits.trials.items() if id in project.team.agents}
-            variant = variant_of(name, project, change_for_trials(project, trials))
+            variant = self._edited_variant(name)
             if not variant.edits:
                 raise StudioError("Change a description, a prompt or a model first.")
             return variant
@@ -95,6 +96,11 @@ class VariantDialog(Dialog):
         if not (path.is_dir() if kind == "folder" else path.is_file()):
             raise StudioError(f"There is no {_SOURCES[kind][0].lower()} at {path}.")
         return Variant(name, kind, str(path.resolve()))
+
+    def _edited_variant(self, name: str) -> Variant:
+        project = self._workspace.fresh()
+        trials = {id: trial for id, trial in self.edits.trials.items() if id in project.team.agents}
+        return variant_of(name, project, change_for_trials(project, trials))
 
     def _source_page(self, kind: SourceKind) -> QWidget:
         title, hint = _SOURCES[kind]
@@ -121,7 +127,6 @@ class AgentEdits(QWidget):
     def __init__(self, workspace: Workspace, old: Variant | None) -> None:
         super().__init__()
         project = self._project = workspace.fresh()
-        texts = {edit.path: edit.after for edit in old.edits if edit.after is not None} if old else {}
         self._agents = [agent for agent in project.team.agents.values() if agent.path in project.sources]
         self.trials: dict[str, AgentTrial] = {}  # by agent id; only those that differ from the project
         self._agent_id = ""  # whose settings the fields show
@@ -143,9 +148,8 @@ class AgentEdits(QWidget):
             fields.addWidget(field)
         self.setLayout(row(self.agents, fields, margins=(0, 4, 0, 0), spacing=16))
         self.setMinimumHeight(330)
-        for agent in self._agents if texts else ():
-            if agent.path in texts or "system_prompt_file" in project.nodes[agent.id].source.values:
-                self._keep(agent.id, trial_of(project, agent.id, texts))
+        for agent_id, trial in trials_in(project, old).items() if old else ():
+            self._keep(agent_id, trial)
         self._list_agents()
         self.agents.selectionModel().currentChanged.connect(self._show_agent)
         self.description.textChanged.connect(self._read_fields)

@@ -2,6 +2,8 @@
 
 from functools import partial
 
+from PySide6.QtCore import QSize
+from PySide6.QtGui import QResizeEvent
 from PySide6.QtWidgets import QStackedWidget
 
 from studio.analysis.workspace.workspace import Workspace
@@ -20,6 +22,8 @@ from studio.ui.widgets import STRETCH, Button, ElidedLabel, EmptyState, Frame, L
 from studio.ui.widgets.styles import joined, moment
 from studio.util.wording import counted, one_line
 
+_LEAST_SIZE = QSize(360, 150)
+_LEAST_WITH_CARDS = 400  # of height; a lower tab, as above the Trace, keeps its room for the table
 _ABOUT_TESTS = (
     "Add a variant, such as another prompt or model, and press Run. The tests run live on your files and on each "
     "variant, and you see which rows it fixed or broke."
@@ -95,7 +99,17 @@ class ExperimentView(WorkTab):
         self.empty.title.setText("Does anything change?" if session.plan.chats else "Is a change really better?")
         self.empty.hint.setText(_ABOUT_CHATS if session.plan.chats else _ABOUT_TESTS)
         self.results.refresh()
+        self._fit()
         self.setFocusProxy(self.results if session.results else self._buttons["add_variant"])
+
+    def minimumSizeHint(self) -> QSize:
+        return _LEAST_SIZE  # all tabs share the largest, even once this one is closed
+
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        self._fit()
+
+    def _fit(self) -> None:
+        self.cards.setVisible(self.height() >= _LEAST_WITH_CARDS or self._session.results is None)
 
     def _button(self, id: str, title: str, variant: str = "", icon: str = "") -> Button:
         trigger = partial(self._actions.trigger, f"experiments.{id}")

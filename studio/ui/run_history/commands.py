@@ -25,7 +25,7 @@ from studio.ui.trace.panel import TracePanel
 from studio.ui.widgets import Button, popup_menu, show_message
 
 _SHARING = ("export", "otlp", "collector")
-_ROW_MENU = ("open", "compare", "", *_SHARING, "", "rename", "delete")  # "" is a separator
+_ROW_MENU = ("open", "compare", "data.from_chats", "", *_SHARING, "", "rename", "delete")  # "" is a separator
 
 
 class HistoryCommands(QObject):
@@ -118,7 +118,7 @@ class HistoryCommands(QObject):
         menu = popup_menu(self.panel)
         for name in names:
             if name:
-                menu.addAction(self._actions.item(f"history.{name}"))
+                menu.addAction(self._actions.item(name if "." in name else f"history.{name}"))
             else:
                 menu.addSeparator()
         menu.popup(point)

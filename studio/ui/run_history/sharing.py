@@ -4,7 +4,7 @@ import asyncio
 import re
 from pathlib import Path
 
-from PySide6.QtWidgets import QComboBox, QFileDialog, QLineEdit, QWidget
+from PySide6.QtWidgets import QComboBox, QLineEdit, QWidget
 
 from studio.analysis.workspace.workspace import Workspace
 from studio.core.records import Chat
@@ -17,8 +17,10 @@ from studio.ui.client.turns import agent_name
 from studio.ui.run_history.filters import menu_box
 from studio.ui.services.progress import with_progress
 from studio.ui.widgets import Dialog, Frame, Label, column, quoted_names, show_message
+from studio.ui.widgets.files import choose_file
 from studio.util.wording import counted, one_line
 
+_JSON_FILES = "JSON files (*.json)"
 _CHAT_FILE = "studio-chat.json"
 _OTLP_FILE = "otlp.json"
 
@@ -33,23 +35,6 @@ def masking_text(redaction: Redaction) -> str:
         lines.append("No other value is masked. To mask some, list their fields under redact: in studio.yaml.")
     lines.append("All else is included: prompts, messages, arguments and results.")
     return "\n".join(lines)
-
-
-async def _choose_file(parent: QWidget, title: str, suggested: Path, *, saving: bool) -> Path | None:
-    dialog = QFileDialog(parent, title, str(suggested), "JSON files (*.json);;All files (*)")
-    if saving:
-        dialog.setAcceptMode(QFileDialog.AcceptMode.AcceptSave)
-        dialog.setDefaultSuffix("json")
-    else:
-        dialog.setFileMode(QFileDialog.FileMode.ExistingFile)
-    closed = asyncio.Event()
-    dialog.finished.connect(lambda: closed.set())
-    dialog.open()
-    try:
-        await closed.wait()
-        return Path(dialog.selectedFiles()[0]) if dialog.result() else None
-    finally:
-        dialog.deleteLater()
 
 
 class Sharing:
@@ -69,7 +54,7 @@ class Sharing:
     async def import_chat(self) -> Chat | None:
         from studio.traces.export.chat_file import import_chat
 
-        if path := await _choose_file(self._parent, "Import a chat", self._folder, saving=False):
+        if path := await choose_file(self._parent, "Import a chat", self._folder, _JSON_FILES):
             self._folder = path.parent
             return await with_progress(self._parent, "Importing the chat", self._query_worker.ask(import_chat, path))
         return None
@@ -160,6 +145,7 @@ class Sharing:
     async def _destination(self, chat: Chat, ending: str) -> Path | None:
         # Not named after the title, which may hold a value that is masked inside.
         agent = re.sub(r"\W+", "-", agent_name(chat.agent_id))[:40]
-        path = await _choose_file(self._parent, "Export", self._folder / f"{agent}-{chat.id[:6]}.{ending}", saving=True)
+        suggested = self._folder / f"{agent}-{chat.id[:6]}.{ending}"
+        path = await choose_file(self._parent, "Export", suggested, _JSON_FILES, saving=True)
         self._folder = path.parent if path else self._folder
         return path

@@ -46,6 +46,9 @@ class CaseView(QSplitter):
         latest = self._suite.results.by_path.get(path)
         if path != self._path or latest is not self._latest or self._suite.status(path) == "running":
             self._earlier = None
+        if path != self._path:
+            self._rows_source = None
+            self.rows.show_rows(_NO_ROWS)
         self._path = path
         self._latest = latest
         self._show_rows()
@@ -63,7 +66,6 @@ class CaseView(QSplitter):
             self.rows.show_rows(_NO_ROWS)
         elif stored is not self._rows_source:
             self._rows_source = stored
-            self.rows.show_rows(_NO_ROWS)
             self._actions.spawn(self._load_rows(stored))
         self.rows.setVisible(self._rows_source is not None)
 

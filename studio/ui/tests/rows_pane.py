@@ -46,8 +46,14 @@ class RowsPane(QWidget):
         return self._failing if self._only_failing.isChecked() else self._rows
 
     def show_rows(self, rows: Sequence[PackedRow]) -> None:
-        """Show these rows. If it is the list that is shown already, only those at its end are added."""
+        """Show these rows. If it is the list that is shown already, only those at its end are added.
+
+        The selected row stays selected if the new list has one of the same line.
+        """
+        selected = None
+        position = self.table.verticalScrollBar().value()
         if rows is not self._rows:
+            selected = self.current
             self._rows = rows
             self._count = 0
             self._failing = []
@@ -55,8 +61,16 @@ class RowsPane(QWidget):
         self._failing += [one for one in rows[self._count :] if one.status != "passed"]
         self._count = len(rows)
         self.table.add_rows(len(self._shown) - self.table.count)
+        if selected:
+            self._select_line(selected.line)
+        self.table.updateGeometries()
+        self.table.verticalScrollBar().setValue(position)
         self._all.set_title(f"All {len(rows):,}")
         self._only_failing.set_title(f"Not passed {len(self._failing):,}")
+
+    def _select_line(self, line: int) -> None:
+        self.table.go_to(next((number for number, one in enumerate(self._shown) if one.line == line), -1))
+        self.moved.emit()
 
     def _filter(self, *, only_failing: bool) -> None:
         self._all.setChecked(not only_failing)

@@ -10,7 +10,7 @@ from PySide6.QtWidgets import QFileDialog, QLineEdit
 from studio.traces.experiments.files import list_experiments
 from tests.support.files import write_files
 from tests.support.provider import Provider, hang
-from tests.support.ui import click, click_row, dialog, press, wait_until
+from tests.support.ui import click, click_row, dialog, finish, press, wait_until
 from tests.ui.helpers.chat import send_message, trusted_project, visible_text, wait_for_turn
 from tests.ui.helpers.experiments import (
     CARDS,
@@ -111,12 +111,20 @@ def test_a_variant_is_not_applied_over_a_later_edit(window, view, root):
     assert "Mine" in (root / CARDS).read_text()
 
 
-def test_a_variant_opens_again_with_its_edits(window, view):
+def test_the_tab_leaves_room_for_the_panels_below_it(window, finished):
+    window.editors.close_work(finished)
+    assert window.editors.minimumSizeHint().height() < 250
+
+
+def test_a_variant_opens_again_with_its_edits_on_the_files_of_today(window, view, root):
     add_sharper(window)
+    write_files(root, f"=== {CARDS}\ndescription: Cards\nsystem_prompt: cards, anew\n")
+    finish(window.workspace.rescan())
     click(view, "Edit sharper")
     assert dialog().edits.description.toPlainText() == "Cards and disputes"
     close_dialog("Change")
-    assert [variant.source for variant in window.experiments.session.plan.variants] == ["description of cards"]
+    wanted = "description: Cards and disputes\nsystem_prompt: cards, anew\n"
+    wait_until(lambda: [variant.edits[0].after for variant in window.experiments.session.plan.variants] == [wanted])
 
 
 def test_a_variant_that_changes_nothing_is_refused(view):

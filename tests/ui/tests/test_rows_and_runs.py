@@ -1,5 +1,7 @@
 """What the Tests panel shows of a run: its conversation, its rows and the runs before it."""
 
+import threading
+
 import pytest
 from PySide6.QtWidgets import QApplication
 
@@ -7,6 +9,7 @@ from studio.protocol.eval_results import CaseResult, PackedRow, RowResult
 from studio.ui.tests import archive
 from studio.ui.tests.results import StoredResult
 from tests.support.files import write_files
+from tests.support.harness import until
 from tests.support.provider import Provider, hang
 from tests.support.ui import click, click_row, finish, wait_until
 from tests.ui.helpers.chat import trusted_project, visible_text
@@ -64,6 +67,28 @@ def test_rows_show_while_others_still_run(window, provider):
     click_row(panel.list, "routing", x=80)
     wait_until(lambda: panel.case.rows.table.count == 8)
     assert "8 rows of routing" in panel.summary.text()
+
+
+def test_a_row_stays_selected_when_its_test_ends(window, provider):
+    may_answer = threading.Event()
+
+    async def slowly(request):
+        if "Dispute 6" in request.goal:
+            await until(may_answer.is_set)
+        return respond(request)
+
+    provider.respond = slowly
+    panel = show_tests(window)
+    click(window, "Live")
+    click(window, "Run All")
+    click_row(panel.list, "routing", x=80)
+    rows = panel.case.rows
+    wait_until(lambda: rows.table.count == 8)
+    click_cell(rows.table, 3, 0)
+    selected = rows.current
+    may_answer.set()
+    wait_for_statuses(window, plain="passed", routing="failed")
+    wait_until(lambda: rows.table.count == 9 and rows.current == selected and rows.current is not selected)
 
 
 def test_an_earlier_run_can_be_looked_at(window, provider):
