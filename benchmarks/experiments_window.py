@@ -96,6 +96,8 @@ async def measure_experiment(window: MainWindow) -> None:
     await report("  show the rows that differ", pane.chips[1].click)
     await report("  show Routes", partial(pane.tabs.setCurrentIndex, 1))
     await report("  show By agent", partial(pane.tabs.setCurrentIndex, 2))
+    assert session.results is not None
+    await report("  score it anew, as while it runs", session.results.scores)
     comparing = asyncio.ensure_future(session.compare("first", "second"))
     await report("  compare it with another", lambda: None, comparing.done)
     await comparing

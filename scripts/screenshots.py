@@ -92,7 +92,7 @@ async def stage_renaming(window: MainWindow) -> PreviewDialog:
 
 
 async def stage_experiment(window: MainWindow) -> None:
-    """Two variants on the example's data set, with a row selected that both fix."""
+    """Two variants on the example's data set, with a row selected that one of them breaks."""
     workspace = window.workspace
     header, rows = (workspace.root / DATA_SET).read_text("utf-8").split("\n", 1)
     (workspace.root / DATA_SET).write_text(f"{header}\n{HARDER_QUESTIONS}{rows}", "utf-8")
@@ -110,7 +110,7 @@ async def stage_experiment(window: MainWindow) -> None:
     await until(lambda: session.results and session.results.experiment.is_complete)
     table = window.experiments.view.results.rows
     assert table
-    table.setCurrentIndex(table.model().index(3, 3))
+    table.setCurrentIndex(table.model().index(11, 4))
 
 
 async def shoot(root: Path, folder: Path) -> None:
@@ -122,7 +122,7 @@ async def shoot(root: Path, folder: Path) -> None:
         for name, sizes in {"explorer": [250, 1190], "side": [760, 430], "bottom": [350, 480]}.items():
             window.docks.splitters[name].setSizes(sizes)
         await stage_experiment(window)  # before the chats, which change the example's data
-        await save(window, folder, "experiment")
+        await save(window, folder, "experiment", ("light",))
         window.editors.close_work(window.experiments.view)
         await window.editors.close_files([DATA_SET])
         window.navigator.open_location(f"{AGENTS}/Subagents/credit-card.yaml", 1)

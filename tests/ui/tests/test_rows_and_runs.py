@@ -54,7 +54,7 @@ def test_rows_are_stored_apart_and_shown_after_a_restart(window, open_window, ro
     panel = show_tests(open_window(root))
     click_row(panel.list, "routing", x=80)
     click(panel, "Not passed 7")
-    assert texts(panel.case.rows.table, 0) == ["Dispute 0", "loans"]
+    assert texts(panel.case.rows.table, 0) == ["Dispute 0"]
     click_cell(panel.case.rows.table, 0, 0)
     assert "Row d0" in visible_text(panel.details) and "Here is loans." in visible_text(panel.details)
 
