@@ -37,6 +37,7 @@ from studio.secrets.mask import MASK
 from studio.store.history import earlier_messages
 from studio.store.journal import Journal
 from studio.store.opening import journal_of
+from studio.traces.trials import refuse_trial
 from studio.util.text_files import MAX_FILE_BYTES
 
 _RUN_AGAIN = "Run the chat again, and save that one."
@@ -112,6 +113,7 @@ def _turns_up_to(journal: Journal, trace_id: str) -> tuple[Chat, list[Turn]]:
         if turn.status in ("running", "stopped") and not turn.task_id:
             cause = "is still running" if turn.status == "running" else "was stopped, which a test cannot repeat"
             raise StudioError(f"Turn {turn.number} of this chat {cause}.")
+    refuse_trial(journal.steps(turns[0].id, max_depth=1), "saved as a test")
     return journal.chat(last.chat_id), turns
 
 

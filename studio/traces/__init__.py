@@ -18,4 +18,5 @@ __all__ = [
     "statistics",
     "timing",
     "tree",
+    "trials",
 ]

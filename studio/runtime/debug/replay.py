@@ -38,6 +38,7 @@ from studio.store.history import earlier_messages, message_of
 from studio.store.journal import ChatRecords, Journal
 from studio.store.opening import memory_store
 from studio.traces.debugging import Divergence
+from studio.traces.trials import refuse_trial
 
 log = logging.getLogger(__name__)
 
@@ -245,7 +246,9 @@ def _read_for_replay(journal: Journal, trace_id: str) -> _ReplaySource:
     before = ChatRecords(journal.chat(original.chat_id), journal.turns(original.chat_id)[: original.number - 1])
     for earlier in before.turns:
         before.steps += journal.steps(earlier.id, max_depth=1).values()
-    return _ReplaySource(before, original, journal.steps(trace_id))
+    steps = journal.steps(trace_id)
+    refuse_trial(steps, "replayed")
+    return _ReplaySource(before, original, steps)
 
 
 async def replay(runtime: Runtime, trace_id: str, emit: Emit) -> tuple[Done, Divergence | None]:

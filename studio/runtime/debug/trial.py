@@ -42,6 +42,7 @@ from studio.runtime.turn.requests import TurnRequest
 from studio.runtime.turn.state import Run
 from studio.store.opening import memory_store
 from studio.traces.export.secret_inputs import input_masker, secret_values
+from studio.traces.trials import TRIAL_MODEL
 from studio.util.spelling import did_you_mean
 from studio.util.wording import one_line
 
@@ -138,6 +139,7 @@ class _ModelStandIn(_WithoutModel):
     async def perform(self, step: Step, work: Work) -> None:
         if isinstance(step, ModelCall):
             step.output = self._reply
+            step.model = TRIAL_MODEL
             step.span.scripted = True
             step.span.summary = summaries.of_reply(self._reply)
         elif isinstance(step, Approval):
