@@ -181,6 +181,14 @@ class ListenForDebugger(_Message):
     port: int  # 0 for any
 
 
+class FindDebugger(_Message):
+    """The reply's value is the port on which the flow worker listens for a debugger, or None."""
+
+
+class CloseDebugger(_Message):
+    """Stop listening for a debugger. The reply comes once the flows that are running have ended."""
+
+
 class Cancel(_Message):
     """Give up on a call whose reply is no longer wanted."""
 
@@ -261,7 +269,8 @@ class Ping(_Message):
 
 Debugging = SetBreakpoints | Resume | PlanRerun | RerunFrom | Replay | TakeSample
 Job = RunTests | RunExperiment | DeleteExperiments | PreviewCase | Build | Import | UpgradeHistory
-Workbench = DescribeTools | TryTool | TrySearch | CheckMcp | CheckApi | SignIn | SignOut | ListenForDebugger
+Attaching = ListenForDebugger | FindDebugger | CloseDebugger
+Workbench = DescribeTools | TryTool | TrySearch | CheckMcp | CheckApi | SignIn | SignOut | Attaching
 Command = (
     Send
     | Job

@@ -47,6 +47,12 @@ async def do_workbench(runtime: Runtime, command: messages.Workbench, open_url: 
             await setup.sign_out(runtime.root, interface)
         case messages.ListenForDebugger(port):
             return await runtime.services.flows.listen_for_debugger(port)
+        case messages.FindDebugger():
+            return runtime.services.flows.debugger_port
+        case messages.CloseDebugger():
+            worker = runtime.services.flows.close_debugger()
+            while worker and not worker.has_exited.is_set():  # noqa: ASYNC110 (an event of another thread)
+                await asyncio.sleep(0.05)
         case _:
             assert_never(command)
     return None

@@ -7,7 +7,7 @@ from PySide6.QtWidgets import QLineEdit
 
 from studio.analysis.edits.changes import Change, CreateFile
 from studio.errors import StudioError
-from studio.protocol.messages import ListenForDebugger
+from studio.protocol.messages import CloseDebugger, FindDebugger, ListenForDebugger
 from studio.ui.tools.services import ToolServices
 from studio.ui.tools.work_dialog import WorkDialog
 from studio.ui.widgets import Button, Frame, Label, column
@@ -17,13 +17,13 @@ USUAL_PORT = 5678  # the one that VS Code suggests
 LAUNCH_FILE = ".vscode/launch.json"
 _NAME = "Attach to Studio's flows"
 _ABOUT = (
-    "The process that runs this project's flows listens on 127.0.0.1 until the window closes. Any program on this"
-    " computer can then attach to it, and run code with your rights."
+    "The process that runs this project's flows listens on 127.0.0.1. Any program on this computer can then attach to"
+    " it, and run code with your rights. The port closes when nothing has been attached for five minutes."
 )
 
 
 class AttachDialog(WorkDialog):
-    """Asks for a port, listens on it, and then offers the launch configuration."""
+    """Asks for a port, listens on it, and then offers the launch configuration, or to close the port."""
 
     def __init__(self, services: ToolServices) -> None:
         super().__init__(services.window, services.actions, "Attach VS Code to the flows", "Listen", "Cancel")
@@ -32,15 +32,18 @@ class AttachDialog(WorkDialog):
         self.configuration: dict[str, object] | None = None
         self.port = QLineEdit(str(USUAL_PORT))
         self._shown = column()
+        self._box: ValueBox | None = None
+        self._close_port = Button("Close Port", on_click=self._ask_to_close)
         self._copy = Button("Copy", icon="copy", on_click=self._copy_configuration)
         self._write = Button(f"Create {LAUNCH_FILE}", on_click=lambda: services.actions.call(self._write_file))
         self.buttons.insertWidget(0, self._write)
         self.buttons.insertWidget(0, self._copy)
+        self.buttons.insertWidget(0, self._close_port)
         self.body.addWidget(Label(_ABOUT, "muted", wrap=True))
         self.add_field("Port", self.port, "0 takes any that is free")
         for part in (self.message, self.progress, Frame("", self._shown)):
             self.body.addWidget(part)
-        self.show_state()
+        self.start("", self._find_port)
 
     def accept(self) -> None:
         if self.configuration:
@@ -54,6 +57,7 @@ class AttachDialog(WorkDialog):
         self.port.setEnabled(not (self.busy or is_listening))
         self.accept_button.set_title("Done" if is_listening else "Listen")
         self.reject_button.setVisible(not is_listening)
+        self._close_port.setVisible(is_listening)
         self._copy.setVisible(is_listening)
         self._write.setVisible(is_listening and not (self._services.workspace.root / LAUNCH_FILE).exists())
 
@@ -62,11 +66,29 @@ class AttachDialog(WorkDialog):
         if not (typed.isdecimal() and int(typed) <= 65535):
             raise StudioError("The port must be a number from 0 to 65535.")
         reply = await self._services.runs.ask(ListenForDebugger(int(typed)))
-        port = reply.value
+        self._show_port(reply.value)
+
+    async def _find_port(self) -> None:
+        reply = await self._services.runs.ask(FindDebugger())
+        if reply.value:
+            self._show_port(reply.value)
+
+    def _ask_to_close(self) -> None:
+        self.configuration = None
+        if self._box:
+            self._box.deleteLater()
+        self.start("The port closes when the flows that are running have ended…", self._close)
+
+    async def _close(self) -> None:
+        await self._services.runs.ask(CloseDebugger())
+        self.say("The port is closed.", "fine")
+
+    def _show_port(self, port: int) -> None:
         self.port.setText(str(port))
         connect = {"host": "127.0.0.1", "port": port}
         self.configuration = {"name": _NAME, "type": "debugpy", "request": "attach", "connect": connect}
-        self._shown.addWidget(ValueBox("Launch configuration", json.dumps(self.configuration, indent=2)))
+        self._box = ValueBox("Launch configuration", json.dumps(self.configuration, indent=2))
+        self._shown.addWidget(self._box)
         self.say(f"Listening on port {port}. Start this configuration in VS Code, then run an agent or a tool.", "fine")
 
     def _copy_configuration(self) -> None:

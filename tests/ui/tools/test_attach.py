@@ -116,3 +116,15 @@ def test_a_port_that_is_taken_is_reported_and_another_can_be_chosen(window):
     assert "cannot listen" in message
     enter(dialog, "Port", "0")
     assert work(dialog, "Listen").startswith("Listening on port")
+
+
+def test_the_dialog_shows_a_port_that_is_open_and_can_close_it(window):
+    dialog, _ = listen(window, 0)
+    port = int(dialog.port.text())
+    click(dialog, "Done")
+    window.actions.trigger("run.attach")
+    dialog = opened(window, AttachDialog)
+    assert dialog.message.text().startswith(f"Listening on port {port}.")
+    assert work(dialog, "Close Port") == "The port is closed."
+    socket.create_server(("127.0.0.1", port)).close()
+    assert work(dialog, "Listen").startswith(f"Listening on port {port}.")
