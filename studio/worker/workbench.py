@@ -51,7 +51,7 @@ async def do_workbench(runtime: Runtime, command: messages.Workbench, open_url: 
             return runtime.services.flows.debugger_port
         case messages.CloseDebugger():
             worker = runtime.services.flows.close_debugger()
-            while worker and not worker.has_exited.is_set():  # noqa: ASYNC110 (an event of another thread)
+            while worker and not worker.has_exited.is_set():
                 await asyncio.sleep(0.05)
         case _:
             assert_never(command)
