@@ -23,6 +23,8 @@ from studio.util.wording import one_line
 
 _LINKED = (KEYS_FILE, ".venv", "node_modules")  # a copy shares these with the project
 _NOT_COPIED = (HISTORY_FOLDER, ".git", "__pycache__")
+# Whatever else is in the history's folder may be the data of flows, which every variant must see alike.
+_STUDIOS_OWN = ("history.db", "experiments", "owners", "test-runs", "servers", "replaced")
 
 
 class LoadedVariant(Struct, frozen=True):
@@ -116,10 +118,14 @@ class VariantLoader:
         return copy
 
     def _new_folder(self) -> Path:
-        """Make an empty folder with the project's name, which the ids of agents may hold."""
+        """Make a folder with the project's name, and with the data that its flows keep beside the history."""
         self._copy_count += 1
         folder = self._copies / str(self._copy_count) / self._root.name
         folder.mkdir(parents=True)
+        for entry in self._root.glob(f"{HISTORY_FOLDER}/*"):
+            is_a_copy = self._copies.is_relative_to(entry)
+            if not is_a_copy and entry.name.removesuffix("-wal").removesuffix("-shm") not in _STUDIOS_OWN:
+                _bring(entry, folder / HISTORY_FOLDER / entry.name)
         return folder
 
 

@@ -85,6 +85,16 @@ async def test_an_edited_flow_runs_as_edited(lab):
     assert [score.passed for score in experiment.scores] == [1, 0]
 
 
+async def test_a_copied_variant_sees_the_data_that_flows_keep_beside_the_history(lab):
+    with_rate_tool(lab)
+    lab.suite.edit("Flows/flows.py", "rate.txt", ".studio/rate.txt")
+    lab.commit()
+    (lab.root / ".studio").mkdir(exist_ok=True)
+    (lab.root / ".studio/rate.txt").write_text("5%")
+    variants = variant_from("old", "HEAD", lab.root), lab.edited("new", "Flows/flows.py", "Give", "Tell")
+    assert [score.passed for score in (await lab.run(*variants)).scores] == [1, 1, 1]
+
+
 async def test_edits_may_create_move_and_delete_files(lab):
     folder = "AI/Agents/main/Subagents"
     edits = (
