@@ -25,8 +25,8 @@ async def test_each_edit_begins_an_attempt_with_its_own_verdicts(harness):
     debugger = harness.runtime.debugger = Debugger([Breakpoint("tool")])
     approval = {waiting.questions[0].id: Decision("approve", arguments={"amount": 50})}
     turn, _ = await harness.start(None, after=waiting, answers=approval)
-    (paused,) = await until(lambda: harness.seen("tool", "pay", "paused"))
-    debugger.resume(paused.id, edit=Edit(json.dumps({"amount": 500})))
+    (paused,) = await until(lambda: [event for event in harness.events if event.type == "paused"])
+    debugger.resume(paused.span_id, edit=Edit(json.dumps({"amount": 500})))
     done = await turn
 
     (step,) = harness.steps(done, "pay")
