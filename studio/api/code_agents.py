@@ -26,7 +26,7 @@ from studio.project.schema.reader import read_document
 from studio.project.uses import models_of
 from studio.project.yaml.tree import Document, node_of
 from studio.runtime.turn.engine import Runtime
-from studio.runtime.turn.sources import ResolvedAgent
+from studio.runtime.turn.sources import ResolvedAgent, TeamSource
 from studio.runtime.turn.spellings import spellings_of
 from studio.store.opening import store_of
 from studio.store.protocol import Store
@@ -86,15 +86,15 @@ class Agent(Runnable):
         with _lock:
             if root not in self._runtimes:
                 store = _stores.setdefault(root, store_of(root))
-                self._runtimes[root] = new_runtime(root, source=_CodeTeam(self._team(root, agent_id)), store=store)
+                config = ProjectLoader(root).load().team.config if (root / CONFIG_FILE).is_file() else Config()
+                self._runtimes[root] = new_runtime(root, source=source_of(self, root, config), store=store)
             return self._runtimes[root], agent_id
 
-    def _team(self, root: Path, top_id: str) -> Team:
+    def _team(self, root: Path, config: Config) -> Team:
         """Gather this agent and all below it. One that has several callers gets its id from the first."""
-        ids = {self: top_id}
+        ids = {self: CODE_PREFIX + self._definition.name}
         members = [self]  # grows during the loop
         agents: dict[str, AgentDef] = {}
-        config = ProjectLoader(root).load().team.config if (root / CONFIG_FILE).is_file() else Config()
         for member in members:
             for child in member.sub_agents:
                 if child not in ids:
@@ -104,6 +104,11 @@ class Agent(Runnable):
             agents[ids[member]] = replace(member._definition, id=ids[member], sub_agents=entries)
             config = replace(config, llm_interfaces={**config.llm_interfaces, **member._interfaces})
         return Team(root, config, agents)
+
+
+def source_of(agent: Agent, root: Path, config: Config) -> TeamSource:
+    """Give what a runtime needs to run the agent with these interfaces."""
+    return _CodeTeam(agent._team(root, config))
 
 
 class _CodeTeam:

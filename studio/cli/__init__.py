@@ -36,6 +36,7 @@ COMMANDS = {
     "test": "Run the tests of agents, or save a chat as one",
     "experiment": "Run tests on variants of a project, and tell which is better",
     "blame": "Find the step that makes a test fail",
+    "analyze": "Have a model find what went wrong in a turn, and prove its fix",
     "build": "Validate, test and write an archive to deploy",
     "serve": "Serve a project or an archive over HTTP",
     "import": "Turn another tool's agents into a project",

@@ -34,7 +34,9 @@ LONGEST_NOTE = 10_000  # characters, in the note of a rating
 OPEN = ("running", "waiting", "paused")
 CODE_PREFIX = "python:"  # begins the id of an agent that is defined in code
 EXPERIMENT_ORIGIN = "experiment"  # such chats are in no list and no statistics, unless asked for
-ORIGINS = ("window", "cli", "python", "http", "test", "import", EXPERIMENT_ORIGIN)  # where a chat can come from
+ANALYST_ORIGIN = "analyst"  # the chats of Studio's own agent
+# Where a chat can come from.
+ORIGINS = ("window", "cli", "python", "http", "test", "import", ANALYST_ORIGIN, EXPERIMENT_ORIGIN)
 
 
 class Span(Struct, gc=False):

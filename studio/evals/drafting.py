@@ -31,6 +31,20 @@ class Caller(Struct, frozen=True):
 
 def case_text(agent: str | None, caller: Caller, turns: list[RecordedTurn]) -> str:
     """Write the YAML of a case that repeats the chat, and expects its hand-offs and calls."""
+    header = _HEADER
+    if edits := acted_parts(turns):
+        header += f"\n# Edited by hand in that chat: {one_line(first_few(edits), 400)}."
+        header += "\n# So `expect` says what the agents should do. Record the test to see whether they do."
+    return written_case(case_keys(agent, caller, turns), header)
+
+
+def written_case(keys: dict[str, Any], header: str) -> str:
+    """Write the keys of a case as YAML, below a comment."""
+    return f"{header}{Writer().lines(_compact(node_of(keys)), 0)}\n"
+
+
+def case_keys(agent: str | None, caller: Caller, turns: list[RecordedTurn]) -> dict[str, Any]:
+    """Give the keys of the case that `case_text` writes."""
     keys = {
         "agent": agent,
         "inputs": caller.inputs,
@@ -45,11 +59,16 @@ def case_text(agent: str | None, caller: Caller, turns: list[RecordedTurn]) -> s
     ]
     case = _without_empty(keys)
     case |= written_turns[0] if len(written_turns) == 1 else {"turns": written_turns}
-    header = _HEADER
-    if edits := acted_parts(turns):
-        header += f"\n# Edited by hand in that chat: {one_line(first_few(edits), 400)}."
-        header += "\n# So `expect` says what the agents should do. Record the test to see whether they do."
-    return f"{header}{Writer().lines(_compact(node_of(case)), 0)}\n"
+    return case
+
+
+def results_as_mocks(turns: list[RecordedTurn]) -> list[dict[str, Any]]:
+    """Write a mock for each call of a flow, an MCP tool or an API, so that a case needs no recording to answer them."""
+    calls = [step for step in steps_in(turns) if (step.detail.effect and not step.detail.route) or is_mocked(step)]
+    last_of = {repr(_call(call)): call for call in calls}
+    # A call with more fixed arguments comes first, since a mock also answers calls that have others.
+    calls.sort(key=lambda call: -len(_call(call).get("with", ())))
+    return [_mock(call, once=call is not last_of[repr(_call(call))]) for call in calls]
 
 
 def answer_check(answer: str, turns: int) -> str:
@@ -108,15 +127,19 @@ def _mocks(turns: list[RecordedTurn]) -> list[dict[str, Any]]:
         is_real_hand_off = call.detail.route and not is_mocked(call)
         if index > last_mocked.get(call.name, -1) or is_real_hand_off:
             continue
-        mock = _call(call)
-        if call.status == "done":
-            mock["returns"] = call.output
-        else:
-            mock["fails"] = call.detail.error
-        if counts[call.name] > 1:
-            mock["once"] = True
-        mocks.append(mock)
+        mocks.append(_mock(call, once=counts[call.name] > 1))
     return mocks
+
+
+def _mock(call: RecordedStep, *, once: bool) -> dict[str, Any]:
+    mock = _call(call)
+    if call.status == "done":
+        mock["returns"] = call.output
+    else:
+        mock["fails"] = call.detail.error
+    if once:
+        mock["once"] = True
+    return mock
 
 
 def _was_started(call: RecordedStep) -> bool:

@@ -268,6 +268,7 @@ class Case(Struct, frozen=True):
     data_source: Source | None = None  # the file that `dataset` names, if it exists
     row: Row | None = None  # set by `for_row`
     user_messages: tuple[str, ...] = ()  # of one run, where a model plays the user
+    without_effects: bool = False  # its `real`, `before` and `after` count as empty
 
     def for_row(self, row: Row | None) -> "Case":
         """Give the test with its templates filled from the row. Without one, give what all rows have in common."""
@@ -371,11 +372,11 @@ class Case(Struct, frozen=True):
 
     @property
     def before(self) -> list[SpannedStr]:
-        return _as_list(self.source.values.get("before"))
+        return self._with_effects("before")
 
     @property
     def after(self) -> list[SpannedStr]:
-        return _as_list(self.source.values.get("after"))
+        return self._with_effects("after")
 
     @property
     def path(self) -> str:
@@ -421,7 +422,7 @@ class Case(Struct, frozen=True):
 
     @property
     def real(self) -> list[SpannedStr]:
-        return _as_list(self.source.values.get("real"))
+        return self._with_effects("real")
 
     @property
     def judge_model(self) -> str:
@@ -450,6 +451,9 @@ class Case(Struct, frozen=True):
                 expectations.append(Expectation(number, _expected(values), (*at, "expect")))
         expectations.append(Expectation(None, _expected(self.source.values), ("expect",)))
         return expectations
+
+    def _with_effects(self, key: str) -> list[SpannedStr]:
+        return [] if self.without_effects else _as_list(self.source.values.get(key))
 
     def _written_turns(self) -> list[tuple[tuple[str | int, ...], dict[str, Any]]]:
         """List the key path and values of each turn. Without `turns`, the file itself is the one turn."""

@@ -8,7 +8,7 @@ import builtins
 import keyword
 import re
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path, PurePosixPath
 from string import Template
 
@@ -30,6 +30,7 @@ PRIVATE_FILES = (".env", LOCAL_CONFIG_FILE)
 NOT_FOR_GIT = (*PRIVATE_FILES, ".venv/", ".studio/", "__pycache__/")
 
 TEMPLATES = RESOURCES / "templates"
+_SCRIPT_FILE = "demo-script.yaml"  # of the starter project
 
 MAX_NAME_LENGTH = 64  # providers allow no longer tool names
 _WINDOWS_DEVICES = re.compile(r"(?i)con|prn|aux|nul|(com|lpt)\d")
@@ -206,8 +207,11 @@ def project_folder_error(folder: Path) -> str | None:
     return None
 
 
-def new_project(folder: Path, example: str | None = None) -> Path:
-    """Make a project, empty or from an example, and return its folder. It is trusted if the folder was empty."""
+def new_project(folder: Path, example: str | None = None, *, agents: Mapping[str, str] | None = None) -> Path:
+    """Make a project, and return its folder. It is trusted if the folder was empty.
+
+    It is the small starter project or an example. `agents`, as texts by path, take the place of the starter's team.
+    """
     if example is not None and example not in examples():
         raise StudioError(f"There is no example `{example}`. Choose from: {', '.join(examples())}.")
     folder = folder.expanduser().resolve()
@@ -222,6 +226,10 @@ def new_project(folder: Path, example: str | None = None) -> Path:
         for path in paths
         if path.name != LOCAL_CONFIG_FILE and not any(part.startswith((".", "__pycache__")) for part in path.parts)
     ]
+    if agents:
+        texts = {file.path: file.text for file in files if "/" not in file.path}
+        texts |= {_SCRIPT_FILE: template("team-script.yaml"), **agents}
+        files = [CreateFile(path, text) for path, text in texts.items()]
     files.append(CreateFile(GUIDE_FILE, guide_text()))
     ignored = hide_from_git(folder, (*NOT_FOR_GIT, "dist/"))
     apply_change(folder, Change("New project", (*files, *ignored)))

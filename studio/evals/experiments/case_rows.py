@@ -1,7 +1,8 @@
 """The rows of tests, as the rows of an experiment."""
 
 from collections import Counter
-from collections.abc import Sequence
+
+from msgspec.structs import replace
 
 from studio.errors import StudioError
 from studio.evals.case_runner import is_timed, must_run_alone
@@ -11,16 +12,20 @@ from studio.evals.recording_files import RecordingFile
 from studio.evals.row_runner import expectations_in_words, expected_route_of
 from studio.evals.runner import errors_of, select
 from studio.project.data_sets import Row
-from studio.project.eval_cases import Case, cases_of
+from studio.project.eval_cases import Case, cases_of, read_case
 from studio.project.snapshot import ProjectSnapshot
-from studio.traces.experiments.records import RowRecord
+from studio.traces.experiments.records import Plan, RowRecord
 
 
 class CaseRows:
     """The rows of the chosen tests. They come from the project as it is, so every variant is asked the same."""
 
-    def __init__(self, project: ProjectSnapshot, names: Sequence[str]) -> None:
-        self.cases = [case for case in select(cases_of(project), names) if case.skip_reason is None]
+    def __init__(self, project: ProjectSnapshot, plan: Plan) -> None:
+        drafts = [Case(draft.name, draft.owner_id, read_case(draft.path, draft.text)) for draft in plan.drafts]
+        chosen = select([*cases_of(project), *drafts], plan.tests)
+        self.cases = [
+            replace(case, without_effects=plan.without_effects) for case in chosen if case.skip_reason is None
+        ]
         if not self.cases:
             raise StudioError("There is no test to run. Write one in an agent's Evals/ folder, or use past chats.")
         self.agents: set[str] = set()
@@ -31,7 +36,7 @@ class CaseRows:
             self.agents.add(case.agent)
             self._recordings[case.path] = RecordingFile(project.root, case)
             self._recordings[case.path].load()
-        self._rows: list[tuple[Case, Row | None]] = [(case, row) for case in self.cases for row in case.rows]
+        self._rows = [(case, row) for case in self.cases for row in _chosen_rows(case, plan)]
         self._alone = {case.path for case in self.cases if must_run_alone(case)}
         self._timed = {case.path for case in self.cases if is_timed(case)}
         id_counts = Counter(row.id if row else case.name for case, row in self._rows)
@@ -46,6 +51,16 @@ class CaseRows:
         recording = self._recordings[case.path].recording_of(data_row, examiner.start(case).agent.id)
         # A reused reply takes no time, so it would meet any `max_seconds`.
         return Trial(case.for_row(data_row), data_row, recording, may_reuse=case.path not in self._timed)
+
+
+def _chosen_rows(case: Case, plan: Plan) -> list[Row | None]:
+    if case.path not in plan.rows:
+        return case.rows
+    by_id = {row.id: row for row in case.rows if row}
+    for row_id in plan.rows[case.path]:
+        if row_id not in by_id:
+            raise StudioError(f"The test {case.name} has no row with the id `{row_id}`.")
+    return [by_id[row_id] for row_id in plan.rows[case.path]]
 
 
 def _record_of(case: Case, row: Row | None, id_counts: Counter[str]) -> RowRecord:

@@ -158,7 +158,7 @@ class _Sitting:
         current = variants[0].project
         if self._plan.chats:
             return PastChats(current, self._history, self._plan.chats, created)
-        return CaseRows(current, self._plan.tests)
+        return CaseRows(current, self._plan)
 
     def _begin(self, variants: list[LoadedVariant]) -> tuple[Experiment, CaseRows | PastChats]:
         now = time.time()

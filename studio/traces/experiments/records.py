@@ -35,6 +35,15 @@ class Variant(Struct, frozen=True, omit_defaults=True):
     edits: tuple[FileEdit, ...] = ()
 
 
+class DraftTest(Struct, frozen=True):
+    """A test that is not among the project's files."""
+
+    name: str
+    owner_id: str
+    path: str
+    text: str
+
+
 class Plan(Struct, frozen=True, omit_defaults=True):
     """What to run. `current` is always run, and is not among the `variants`."""
 
@@ -44,6 +53,9 @@ class Plan(Struct, frozen=True, omit_defaults=True):
     repeat: int = 1
     fresh: bool = False  # reuse no reply
     config_file: str | None = None  # the `--config` of `current`
+    drafts: tuple[DraftTest, ...] = ()  # `tests` can name these too
+    rows: dict[str, tuple[str, ...]] = {}  # by a test's path: the ids of the only rows to run
+    without_effects: bool = False  # leave out each test's `real`, `before` and `after`
 
 
 class VariantRecord(Struct, frozen=True, omit_defaults=True):
