@@ -57,7 +57,8 @@ class _Progress:
 def _text(result: BlameResult) -> str:
     lines = [result.reason]
     if result.changes:
-        lines += ["", "Changed lines that reach it:", *(f"  {one.path}:{one.line}" for one in result.changes)]
+        lines += ["", "Changed lines that reach it:"]
+        lines += [f"  {change.path}:{change.line}: {change.text}" for change in result.changes]
     if result.cause and result.in_history:
         lines += ["", f"Step: {result.cause.span_id}", f"In the passing run: {result.passing_span_id}"]
     return "\n".join(lines)

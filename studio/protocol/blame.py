@@ -22,10 +22,12 @@ class Cause(Struct, frozen=True):
 
 
 class ChangedLine(Struct, frozen=True, order=True):
-    """A line of today's files."""
+    """A line of the files in which the test fails."""
 
     path: str
     line: int
+    text: str = ""
+    line_in_project: int | None = None  # where a link leads, since an experiment's variant has files of its own
 
 
 class BlameResult(Struct, frozen=True):
@@ -39,4 +41,5 @@ class BlameResult(Struct, frozen=True):
     reruns: int = 0
 
     def as_json(self) -> dict[str, Any]:
-        return {"cause": to_builtins(self.cause), "reason": self.reason, "changes": to_builtins(self.changes)}
+        changes = [{"path": change.path, "line": change.line} for change in self.changes]
+        return {"cause": to_builtins(self.cause), "reason": self.reason, "changes": changes}

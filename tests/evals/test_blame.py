@@ -11,8 +11,9 @@ import pytest
 
 from studio.cli import main
 from studio.errors import StudioError
-from studio.evals.blame.finder import find_cause
+from studio.evals.blame.finder import Baseline, find_cause
 from studio.project.loading.loader import ProjectLoader
+from studio.protocol.blame import ChangedLine
 from studio.store.opening import journal_of
 from tests.support.harness import echo, task, until
 from tests.support.provider import call, fail, hang
@@ -250,9 +251,16 @@ async def test_a_repeat_that_passed_serves_without_a_recording(team, pattern):
 async def test_a_baseline_gives_the_passing_run_and_the_earlier_code(team, tmp_path_factory):
     baseline = shutil.copytree(team.root, tmp_path_factory.mktemp("baseline") / team.root.name)
     team.edit(FLOWS, "cents = 40", "cents = 50")
-    result = await blame(team, baseline=ProjectLoader(baseline).load())
+    result = await blame(team, baseline=Baseline(ProjectLoader(baseline).load()))
     assert named(result) == ("clerk", "tool", "price")
     assert changed(team, result) == [(FLOWS, "cents = 50")]
+
+
+async def test_a_variants_line_is_quoted_and_leads_to_its_place_in_the_project(team):
+    loader = ProjectLoader(team.root)
+    text = (team.root / CLERK).read_text().replace("system_prompt: clerk", "# New\nsystem_prompt: clerk Guess")
+    result = await blame(team, baseline=Baseline(loader.load()), variant=loader.load({CLERK: text}))
+    assert result.changes == [ChangedLine(CLERK, 3, "system_prompt: clerk Guess", line_in_project=2)]
 
 
 async def test_two_faults_give_no_cause(team):

@@ -1,7 +1,7 @@
 """Finding the cause of a failed test: choosing the two runs to compare, and reporting what the search found."""
 
 from collections.abc import AsyncGenerator, Callable
-from contextlib import aclosing, closing
+from contextlib import AsyncExitStack, aclosing, closing
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -11,7 +11,8 @@ from studio.errors import StudioError
 from studio.evals.blame import passing_runs
 from studio.evals.blame.changes import Changes
 from studio.evals.blame.passing_runs import PassingRun
-from studio.evals.blame.reruns import CannotRun, Rerun, Reruns, after_skipped_effects, with_user_of, without_effects
+from studio.evals.blame.regions import quoted
+from studio.evals.blame.reruns import CannotRun, Rerun, Reruns, missing_effects, with_user_of, without_effects
 from studio.evals.blame.search import NoCause, Proof, Search, agent_of, describe
 from studio.evals.case_runner import PARALLEL_ROWS
 from studio.evals.harness import EvalHarness
@@ -34,10 +35,17 @@ _LEAST_PLAIN_RUNS = 10  # before it says that the test does not fail, or does no
 OnProgress = Callable[[str, int], None]  # gets the stage in words, and the number of runs so far
 
 
+class Baseline(Struct, frozen=True):
+    """Another version of the project, in which the test may pass."""
+
+    project: ProjectSnapshot
+    title: str = "the baseline"
+
+
 class _Options(Struct, frozen=True):
     repeat: int
     parallel: int
-    baseline: ProjectSnapshot | None
+    baseline: Baseline | None
     on_progress: OnProgress | None
 
 
@@ -47,20 +55,24 @@ async def find_cause(
     row_id: str | None = None,
     *,
     repeat: int = DEFAULT_REPEAT,
-    baseline: ProjectSnapshot | None = None,
+    variant: ProjectSnapshot | None = None,
+    baseline: Baseline | None = None,
     parallel: int = PARALLEL_ROWS,
     on_progress: OnProgress | None = None,
 ) -> BlameResult:
     """Find the step that makes one test, or one row of it, fail. This calls the project's models.
 
-    `baseline` is another version of the project, in which the test may pass. A wrong call raises StudioError.
-    Cancelling stops the runs at work and stores nothing.
+    With a `variant`, the test fails in that version of the project. The test, its judge and the history are still
+    those of `project`. A wrong call raises StudioError. Cancelling stops the runs at work and stores nothing.
     """
     if not MIN_REPEAT <= repeat <= MAX_REPEAT:
         raise StudioError(f"A proof takes {MIN_REPEAT} to {MAX_REPEAT} reruns. With fewer, any result may be chance.")
     case = _only_case(project, name)
     row = _row_of(case, row_id)
-    async with aclosing(EvalHarness(project)) as harness:
+    async with AsyncExitStack() as stack:
+        harness = await stack.enter_async_context(aclosing(EvalHarness(project)))
+        if variant:
+            harness = await stack.enter_async_context(aclosing(EvalHarness(variant, examiner=harness)))
         file = RecordingFile(project.root, case)
         file.load()
         recording = file.recording_of(row, harness.start(case).agent.id)
@@ -97,6 +109,7 @@ class _Finder:
 
     def __init__(self, harness: EvalHarness, case: Case, recording: Recording | None, options: _Options) -> None:
         self._harness = harness
+        self._home = harness.examiner.project  # it has the test and the history
         self._case = case
         # Its chats get a title of their own, so that they do not replace the test's latest run in the history.
         self._safe_case = replace(without_effects(case), name=f"{case.name} (cause)")
@@ -131,7 +144,7 @@ class _Finder:
                 for _ in range(2):  # a judge may differ from itself
                     today = await reruns.one(passing.steps, is_whole=True, notes_requests=True)
                     if today.passed:
-                        reruns.reads = after_skipped_effects(self._case, today)
+                        reruns.missing_effects = missing_effects(self._case, today)
                         self._reruns = reruns
                         if self._case.user:
                             self._plain.clear()  # their user said other things
@@ -143,11 +156,11 @@ class _Finder:
 
     async def _passing_runs(self) -> AsyncGenerator[PassingRun, None]:
         if baseline := self._options.baseline:
-            self._begin("Running the baseline")
+            self._begin(f"Running {baseline.title}")
             if passing := await self._pass_of_baseline(baseline):
                 yield passing
         agent_id = self._harness.start(self._case).agent.id
-        if passing := passing_runs.from_recording(self._harness.project.root, self._case, agent_id, self._recording):
+        if passing := passing_runs.from_recording(self._home.root, self._case, agent_id, self._recording):
             yield passing
         elif self._recording:
             self._notes.append("The recording is of a failed run, or of other messages or inputs.")
@@ -156,17 +169,17 @@ class _Finder:
         if lucky := next((run for run in self._plain if run.passed), None):
             yield passing_runs.from_repeat(self._reruns, lucky)
 
-    async def _pass_of_baseline(self, baseline: ProjectSnapshot) -> PassingRun | None:
-        async with aclosing(EvalHarness(baseline)) as harness:
+    async def _pass_of_baseline(self, baseline: Baseline) -> PassingRun | None:
+        async with aclosing(EvalHarness(baseline.project, self._harness.examiner)) as harness:
             reruns = self._reruns_on(harness)
             try:
                 for _ in range(self._options.repeat):
                     rerun = await reruns.one(notes_requests=True)
                     if rerun.passed:
-                        return passing_runs.from_baseline(reruns, rerun)
-                self._notes.append("The baseline fails too.")
+                        return passing_runs.from_baseline(baseline.title, reruns, rerun)
+                self._notes.append(f"It fails in {baseline.title} too.")
             except CannotRun:
-                self._notes.append("The baseline could not run.")
+                self._notes.append(f"It could not run in {baseline.title}.")
         return None
 
     async def _collect_failures(self) -> None:
@@ -186,7 +199,7 @@ class _Finder:
         name = describe(suspect.place, steps)
         repeat = self._options.repeat
         lines, remark = self._changes(proof, passing, today)
-        if isinstance(step, HookCall) and (self._case.before or self._case.real) and not lines:
+        if isinstance(step, HookCall) and self._reruns.missing_effects.exist and not lines:
             raise NoCause(f"The search led to {name}, whose code is the same. It may only miss the test's effects.")
         agent = agent_of(suspect.place, steps).span.name
         cause = Cause(agent, step.span.id, step.span.kind, step.span.name, proof.passes, proof.passes_without, repeat)
@@ -196,7 +209,7 @@ class _Finder:
             f" Without that, {proof.passes_without} of {repeat} do. {remark}"
         )
         passing_span_id = today.steps[suspect.passing_place].span.id
-        return BlameResult(cause, reason.strip(), sorted(lines), passing_span_id, self._keep(suspect.failing, today))
+        return BlameResult(cause, reason.strip(), self._quoted(lines), passing_span_id, self._keep(suspect.failing, today))
 
     def _changes(self, proof: Proof, passing: PassingRun, today: Rerun) -> tuple[set[ChangedLine], str]:
         """Give the changed lines that reach the cause, and a remark on them if one is needed."""
@@ -212,10 +225,14 @@ class _Finder:
             return lines, "The flow's earlier code is not known, so the lines only show where its result comes from."
         return lines, "" if lines else "No changed line that reaches it was found."
 
+    def _quoted(self, lines: set[ChangedLine]) -> list[ChangedLine]:
+        read, read_home = passing_runs.reader_of(self._harness.project), passing_runs.reader_of(self._home)
+        texts = {line.path: read(line.path) for line in lines} | {self._case.path: self._case.source.text}
+        return [quoted(line, texts[line.path] or "", read_home(line.path)) for line in sorted(lines)]
+
     def _keep(self, *runs: Rerun) -> bool:
         """Copy the runs to the project's history. False if that cannot be written."""
-        project = self._harness.project
-        with closing(CaseRuns(project.root, {case.name for case in cases_of(project)})) as history:
+        with closing(CaseRuns(self._home.root, {case.name for case in cases_of(self._home)})) as history:
             return all(history.keep(self._harness.journal, run.result.chat_id or "") for run in runs)
 
     def _what_was_left_out(self) -> list[str]:

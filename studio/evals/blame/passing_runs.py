@@ -66,7 +66,7 @@ def from_recording(root: Path, case: Case, agent_id: str, recording: Recording |
     return PassingRun("the recording", steps, messages, recording, requests, recording.hooks, read)
 
 
-def from_baseline(reruns: Reruns, rerun: Rerun) -> PassingRun:
+def from_baseline(title: str, reruns: Reruns, rerun: Rerun) -> PassingRun:
     """Take a run of another version of the project, whose requests were noted."""
     project = reruns.harness.project
     requests = {}
@@ -77,7 +77,7 @@ def from_baseline(reruns: Reruns, rerun: Rerun) -> PassingRun:
     hooks = {flow: reruns.harness.hook_code.digests(flow) for flow in flows}
     messages = reruns.messages_of(rerun)
     recording = reruns.recording_of(rerun)
-    return PassingRun("the baseline", rerun.steps, messages, recording, requests, hooks, reader_of(project))
+    return PassingRun(title, rerun.steps, messages, recording, requests, hooks, reader_of(project))
 
 
 def from_repeat(reruns: Reruns, rerun: Rerun) -> PassingRun:

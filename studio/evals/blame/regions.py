@@ -10,8 +10,10 @@ from studio.project.loading.sources import Source, YamlSource
 from studio.project.yaml.tree import KeyPath
 from studio.protocol.blame import ChangedLine
 from studio.util.positions import line_and_column
+from studio.util.wording import one_line
 
 _TOKEN = re.compile(r"\w+|[^\w\s]")
+_QUOTED_CHARS = 200
 
 
 class Region(Struct, frozen=True):
@@ -70,6 +72,19 @@ def lines_of_change(regions: list[Region], before: str, now: str) -> set[Changed
         for offset in range(block.size)
         if block.a + offset in changed
     }
+
+
+def quoted(change: ChangedLine, text: str, project_text: str | None) -> ChangedLine:
+    """Add what the line says in `text`, and the line at the same place in the project's own version of the file."""
+    lines = text.split("\n")
+    index = change.line - 1
+    line_in_project = None
+    if project_text is not None:
+        project_lines = project_text.split("\n")
+        for _, start, end, other_start, other_end in SequenceMatcher(None, lines, project_lines).get_opcodes():
+            if start <= index < end:
+                line_in_project = max(min(other_start + index - start + 1, other_end), 1)
+    return ChangedLine(change.path, change.line, one_line(lines[index], _QUOTED_CHARS), line_in_project)
 
 
 def _changed_indexes(before: list[str], now: list[str]) -> Iterator[int]:

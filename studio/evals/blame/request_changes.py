@@ -109,8 +109,10 @@ class RequestChanges:
         settings = [region for key in _MODEL_SETTINGS if (region := self._setting(key))]
         entries = [Region.of_key(source, ["llm_interfaces", name]) for source in self._project.config_sources]
         regions = [*settings, *filter(None, entries)]
-        lines = {line for region in regions for line in region.lines_changed_from(self._read(region.path))}
         interface = config.interface(name)
+        if interface and interface.script in self._project.sources:
+            regions.append(Region.whole(self._project.sources[interface.script]))
+        lines = {line for region in regions for line in region.lines_changed_from(self._read(region.path))}
         if lines or not (self._then.model and interface and interface.model) or interface.model == self._then.model:
             return lines
         # Without the earlier files: if the earlier model is still on offer, the agent has chosen another.

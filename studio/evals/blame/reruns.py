@@ -62,8 +62,14 @@ def with_user_of(case: Case, messages: list[str], steps: ChatSteps) -> Case:
     return replace(case, source=replace(case.source, values=values), user_messages=())
 
 
-def after_skipped_effects(case: Case, passing: Rerun) -> list[ToolCall]:
-    """Find the reads that may depend on a `before` flow or a `real` tool, neither of which a rerun calls."""
+class MissingEffects(Struct, frozen=True):
+    """What reruns lack, since they call no `before` flow and no `real` tool that has effects."""
+
+    exist: bool = False
+    later_reads: list[ToolCall] = []  # the read-only calls that may depend on them
+
+
+def missing_effects(case: Case, passing: Rerun) -> MissingEffects:
     is_after = bool(case.before)
     read_only = {"query"}
     for request in passing.requests.values():
@@ -78,7 +84,7 @@ def after_skipped_effects(case: Case, passing: Rerun) -> list[ToolCall]:
                 reads.append(step)
         elif has_effect(step) and any(fnmatchcase(name, word.text) for word in case.real):
             is_after = True
-    return reads
+    return MissingEffects(is_after, reads)
 
 
 class Reruns:
@@ -89,7 +95,7 @@ class Reruns:
         self.harness = harness
         self.case = case
         self.recording: Recording | None = None  # it answers the tools that are not read-only
-        self.reads: list[ToolCall] = []  # calls whose result any equal call takes
+        self.missing_effects = MissingEffects()
         self.parallel = 1 if must_run_alone(case) else parallel
         self._on_run = on_run
 
@@ -99,7 +105,8 @@ class Reruns:
         """Run the row, with these results in place of those of its steps. Raises CannotRun after repeated errors."""
         for _ in range(_TRIES):
             await asyncio.sleep(0)  # a run of swapped results may never wait, and a cancellation needs its chance
-            swap = Swap(results or {}, self.reads, is_whole=is_whole, notes_requests=notes_requests)
+            reads = self.missing_effects.later_reads
+            swap = Swap(results or {}, reads, is_whole=is_whole, notes_requests=notes_requests)
             run = await run_row(self.harness, self.case, recording=self.recording, on_step=swap)
             self._on_run()
             if run.played and run.result.status != "error":

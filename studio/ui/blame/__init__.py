@@ -1,0 +1,1 @@
+"""Find the cause: the tab that shows which step makes a test fail."""
