@@ -219,6 +219,17 @@ class DeleteExperiments(_Message):
     ids: list[str]
 
 
+class FindCause(_Message):
+    """Find the step that makes a test fail. The reply's value is a `BlameResult`."""
+
+    test: str  # its name or path
+    row_id: str | None = None
+    experiment_id: str | None = None
+    # Indexes of that experiment's variants
+    variant: int = 0
+    passing_variant: int | None = None
+
+
 class PreviewCase(_Message):
     """Show a chat as a test. The reply's value is a `CasePreview`."""
 
@@ -268,7 +279,7 @@ class Ping(_Message):
 
 
 Debugging = SetBreakpoints | Resume | PlanRerun | RerunFrom | Replay | TakeSample
-Job = RunTests | RunExperiment | DeleteExperiments | PreviewCase | Build | Import | UpgradeHistory
+Job = RunTests | FindCause | RunExperiment | DeleteExperiments | PreviewCase | Build | Import | UpgradeHistory
 Attaching = ListenForDebugger | FindDebugger | CloseDebugger
 Workbench = DescribeTools | TryTool | TrySearch | CheckMcp | CheckApi | SignIn | SignOut | Attaching
 Command = (

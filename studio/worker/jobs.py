@@ -36,6 +36,10 @@ async def do_job(root: Path, job: messages.Job, number: int, send_progress: Send
             for experiment_id in ids:
                 await asyncio.to_thread(delete_experiment, root, experiment_id)
             return None
+        case messages.FindCause():
+            from studio.worker.blame import find_cause_for
+
+            return await find_cause_for(root, job, number, send_progress)
         case messages.PreviewCase(trace_id, name):
             from studio.evals.saving import preview_case
 

@@ -187,6 +187,22 @@ async def test_a_changed_skill_is_blamed_on_the_call_that_read_it(team):
     assert changed(team, result) == [(skill, "It costs 43.")]
 
 
+async def test_a_removed_sentence_is_found_in_the_prompts_own_file(team):
+    prompt = "AI/Agents/main/Subagents/clerk.md"
+    team.harness.write(f"=== {prompt}\nclerk is kind.\n\nBe quick. Look it up. Smile.\nSay goodbye.\n")
+    team.edit(CLERK, "system_prompt: clerk", "system_prompt_file: clerk.md")
+    looks_up = [lambda request: call("price", item="tea") if "Look" in request.system else "7", echo]
+    team.harness.respond(main=[task("clerk"), echo], clerk=looks_up)
+    await team.record()
+    team.edit(prompt, " Look it up.", "")
+    assert changed(team, await blame(team)) == [(prompt, "Be quick. Smile.")]
+
+
+async def test_a_recording_of_format_1_serves_as_the_passing_run(suite):
+    write_files(suite.root, (STORED / "project-1.txt").read_text("utf-8"))
+    assert 0
+
+
 async def test_a_changed_mock_is_named(team):
     await team.record(CASE + "mocks:\n  - price: {returns: 42}\n")
     team.case(CASE + "mocks:\n  - price: {returns: 43}\n")

@@ -209,7 +209,9 @@ class _Finder:
             f" Without that, {proof.passes_without} of {repeat} do. {remark}"
         )
         passing_span_id = today.steps[suspect.passing_place].span.id
-        return BlameResult(cause, reason.strip(), self._quoted(lines), passing_span_id, self._keep(suspect.failing, today))
+        return BlameResult(
+            cause, reason.strip(), self._quoted(lines), passing_span_id, self._keep(suspect.failing, today)
+        )
 
     def _changes(self, proof: Proof, passing: PassingRun, today: Rerun) -> tuple[set[ChangedLine], str]:
         """Give the changed lines that reach the cause, and a remark on them if one is needed."""

@@ -110,7 +110,7 @@ class RequestChanges:
         entries = [Region.of_key(source, ["llm_interfaces", name]) for source in self._project.config_sources]
         regions = [*settings, *filter(None, entries)]
         interface = config.interface(name)
-        if interface and interface.script in self._project.sources:
+        if interface and interface.script and interface.script in self._project.sources:
             regions.append(Region.whole(self._project.sources[interface.script]))
         lines = {line for region in regions for line in region.lines_changed_from(self._read(region.path))}
         if lines or not (self._then.model and interface and interface.model) or interface.model == self._then.model:

@@ -5,13 +5,24 @@ from dataclasses import dataclass
 from functools import partial
 
 from PySide6.QtCore import Qt
-from PySide6.QtWidgets import QScrollArea, QVBoxLayout, QWidget
+from PySide6.QtWidgets import QBoxLayout, QScrollArea, QWidget
 
 from studio.protocol.blame import BlameResult, Cause, ChangedLine
 from studio.ui.client.jobs import Progress
 from studio.ui.editor.tabs import WorkTab
 from studio.ui.theme import theme
-from studio.ui.widgets import STRETCH, Button, ElidedLabel, IconLabel, Label, column, plain_tooltip, quoted_names, row, scrolling
+from studio.ui.widgets import (
+    STRETCH,
+    Button,
+    ElidedLabel,
+    IconLabel,
+    Label,
+    column,
+    plain_tooltip,
+    quoted_names,
+    row,
+    scrolling,
+)
 from studio.ui.widgets.values import FittedText, ValueBox
 from studio.util.wording import counted
 
@@ -48,7 +59,8 @@ class CauseView(WorkTab):
         self._area = QScrollArea()
         self._area.setAccessibleName("Cause")
         heading = row(self.subject, STRETCH, self._cancel, self._again, margins=(20, 16, 20, 6))
-        line = row(self.progress, self.status, STRETCH, margins=(20, 0, 20, 12), spacing=10)
+        line = row(self.progress, self.status, margins=(20, 0, 20, 12), spacing=10)
+        line.setStretchFactor(self.status, 1)
         parts = column(heading, line, self._area)
         parts.setStretchFactor(self._area, 1)
         self.setLayout(parts)
@@ -96,7 +108,7 @@ class CauseView(WorkTab):
                 page.addWidget(Label(f"And {len(result.changes) - _SHOWN_LINES:,} more.", "muted"))
         self._set_busy(False)
 
-    def _add_line(self, page: QVBoxLayout, change: ChangedLine) -> None:
+    def _add_line(self, page: QBoxLayout, change: ChangedLine) -> None:
         title = f"{change.path.rpartition('/')[2]}:{change.line}"
         place: QWidget = Label(title, "muted")
         if change.line_in_project:
@@ -107,7 +119,7 @@ class CauseView(WorkTab):
         text.setFont(theme.code_font(small=True))
         page.addLayout(row(place, text, STRETCH, spacing=14))
 
-    def _new_page(self) -> QVBoxLayout:
+    def _new_page(self) -> QBoxLayout:
         page = QWidget()
         body = column(margins=(20, 14, 20, 16), spacing=8)
         body.setAlignment(Qt.AlignmentFlag.AlignTop)

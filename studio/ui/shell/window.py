@@ -244,6 +244,7 @@ class MainWindow(QMainWindow):
             self._add_designer,
             self._add_data_sets,
             self._add_experiments,
+            self._add_causes,
             self._add_playground,
             self._add_search,
         )
@@ -415,6 +416,20 @@ class MainWindow(QMainWindow):
             self.show_span,
             selected_tests=lambda: self.tests.panel.chosen if self.tests.panel.isVisible() else [],
         )
+
+    def _add_causes(self) -> None:
+        from studio.ui.blame.commands import CauseCommands
+
+        self.causes = CauseCommands(
+            self.workspace.root,
+            self.actions,
+            self.editors,
+            self._preflight,
+            self.show_span,
+            self.navigator.open_location,
+        )
+        self.tests.failure_links.append(self.causes.failure_link)
+        self.experiments.cell_links.append(self.causes.cell_link)
 
     def _add_search(self) -> None:
         self.search: SearchPanel = SearchPanel(self.workspace, self.actions, self.docks, self.editors, self.navigator)

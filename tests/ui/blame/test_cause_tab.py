@@ -51,7 +51,7 @@ def stale(window, root):
 
 
 def wait_for_text(window, text):
-    wait_until(lambda: text in visible_text(window.causes.view), timeout=90)
+    wait_until(lambda: text in visible_text(window.causes.view))
 
 
 def test_the_cause_of_a_test_links_to_its_step_and_its_line(window, stale):
@@ -88,8 +88,8 @@ def test_a_failed_cell_is_compared_with_a_variant_that_passed(window):
     add_sharper(window)
     run_to_the_end(window)
     view = window.experiments.view
-    click_cell(view.results.table, 0, 2)
-    click(view, "Find the cause")
+    click_cell(view.results.rows, 0, 2)
+    click(view, "Find the cause: current")
     wait_for_text(window, "lead › a reply")
     shown = visible_text(window.causes.view)
     assert "Why does row d1 of routing in current fail?" in shown
