@@ -6,6 +6,7 @@ import json
 import shutil
 import subprocess
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 
@@ -16,8 +17,9 @@ from studio.project.loading.loader import ProjectLoader
 from studio.protocol.blame import ChangedLine
 from studio.store.opening import journal_of
 from tests.support.harness import echo, task, until
-from tests.support.provider import call, fail, hang
+from tests.support.provider import call, fail, hang, in_turn
 
+STORED = Path(__file__).parent / "stored"
 FLOWS = "Flows/flows.py"
 MAIN = "AI/Agents/main/agent.yaml"
 CLERK = "AI/Agents/main/Subagents/clerk.yaml"
@@ -199,8 +201,21 @@ async def test_a_removed_sentence_is_found_in_the_prompts_own_file(team):
 
 
 async def test_a_recording_of_format_1_serves_as_the_passing_run(suite):
-    write_files(suite.root, (STORED / "project-1.txt").read_text("utf-8"))
-    assert 0
+    def lead(request):
+        if request.goal != "Pay me":
+            return "Gern geschehen"
+        return "Done." if request.results or "Do nothing" in request.system else task("clerk")
+
+    suite.harness.write((STORED / "project-1.txt").read_text("utf-8"))
+    suite.harness.configure()
+    shutil.copy(STORED / "recording-1.json", suite.recording)
+    suite.edit("AI/Agents/main/Evals/one.yaml", "  judge: The customer is paid.\n", "")
+    suite.edit(MAIN, "tools: []", "tools: []\nconstraints: [Do nothing]")
+    clerk = lambda request: echo(request) or call("pay", amount=50)  # noqa: E731
+    suite.harness.provider.respond = lambda request: (lead if "You are main" in request.system else clerk)(request)
+    result = await blame(suite)
+    assert named(result) == ("main", "model", "model")
+    assert changed(suite, result) == [(MAIN, "constraints: [Do nothing]")]
 
 
 async def test_a_changed_mock_is_named(team):
@@ -262,6 +277,26 @@ async def test_a_repeat_that_passed_serves_without_a_recording(team, pattern):
     assert result.cause.span_id.endswith(".run.m2")
     assert result.changes == []
     assert "varies from run to run" in result.reason
+
+
+async def test_rare_failures_at_different_steps_give_no_cause(team):
+    def slips(pattern):
+        outcomes = itertools.cycle(pattern)
+        return lambda request: echo(request) if next(outcomes) == "P" else "No idea."
+
+    await team.record()
+    clerk = [asks_the_price, slips("PPPPPFPPPPPP")]
+    team.harness.respond(main=[task("clerk"), slips("PPPPPPPPFPP")], clerk=clerk)
+    result = await blame(team, parallel=1)
+    assert result.cause is None
+    assert "not always at the same step" in result.reason
+
+
+async def test_one_failure_by_chance_gives_no_cause(team):
+    await team.record()
+    team.harness.respond(main=[task("clerk"), echo], clerk=[asks_the_price, in_turn("No idea.", "42")])
+    result = await blame(team)
+    assert (result.cause, result.reason) == (None, "The test fails too rarely to explain: in 1 of 30 runs.")
 
 
 async def test_a_baseline_gives_the_passing_run_and_the_earlier_code(team, tmp_path_factory):

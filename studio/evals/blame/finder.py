@@ -13,7 +13,7 @@ from studio.evals.blame.changes import Changes
 from studio.evals.blame.passing_runs import PassingRun
 from studio.evals.blame.regions import quoted
 from studio.evals.blame.reruns import CannotRun, Rerun, Reruns, missing_effects, with_user_of, without_effects
-from studio.evals.blame.search import NoCause, Proof, Search, agent_of, describe
+from studio.evals.blame.search import FAILING_RUNS, NoCause, Proof, Search, agent_of, describe
 from studio.evals.case_runner import PARALLEL_ROWS
 from studio.evals.harness import EvalHarness
 from studio.evals.recording import Recording
@@ -29,8 +29,8 @@ from studio.util.wording import counted
 
 MIN_REPEAT = 3  # with fewer, even all against none may be chance
 MAX_REPEAT = 100
-_ENOUGH_FAILURES = 3
 _LEAST_PLAIN_RUNS = 10  # before it says that the test does not fail, or does not pass
+_PATIENCE = 3  # times as many, once it has failed
 
 OnProgress = Callable[[str, int], None]  # gets the stage in words, and the number of runs so far
 
@@ -165,7 +165,7 @@ class _Finder:
         elif self._recording:
             self._notes.append("The recording is of a failed run, or of other messages or inputs.")
         self._begin("Looking for a run that passes")
-        await self._run_plain_until(lambda: any(run.passed for run in self._plain))
+        await self._run_plain_until(lambda: any(run.passed for run in self._plain), self._most_plain_runs)
         if lucky := next((run for run in self._plain if run.passed), None):
             yield passing_runs.from_repeat(self._reruns, lucky)
 
@@ -184,12 +184,19 @@ class _Finder:
 
     async def _collect_failures(self) -> None:
         self._begin("Running the test")
-        await self._run_plain_until(lambda: sum(not run.passed for run in self._plain) >= _ENOUGH_FAILURES)
-        if all(run.passed for run in self._plain):
+        await self._run_plain_until(lambda: self._failures > 0, self._most_plain_runs)
+        if not self._failures:
             raise NoCause(f"There is no failure to explain. The test passed in all {len(self._plain)} runs.")
+        await self._run_plain_until(lambda: self._failures >= FAILING_RUNS, _PATIENCE * self._most_plain_runs)
+        if self._failures < FAILING_RUNS:
+            raise NoCause(f"The test fails too rarely to explain: in {self._failures} of {len(self._plain)} runs.")
 
-    async def _run_plain_until(self, is_enough: Callable[[], bool]) -> None:
-        while not is_enough() and (left := self._most_plain_runs - len(self._plain)) > 0:
+    @property
+    def _failures(self) -> int:
+        return sum(not run.passed for run in self._plain)
+
+    async def _run_plain_until(self, is_enough: Callable[[], bool], most: int) -> None:
+        while not is_enough() and (left := most - len(self._plain)) > 0:
             self._plain += await self._reruns.several(min(left, self._reruns.parallel))
 
     def _report(self, proof: Proof, passing: PassingRun, today: Rerun) -> BlameResult:

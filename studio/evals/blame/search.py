@@ -14,7 +14,7 @@ from studio.evals.blame.evidence import TurningPoint, is_proof
 from studio.evals.blame.reruns import Rerun, Reruns
 from studio.evals.blame.swapping import ChatSteps, Place, swappable
 
-_FAILING_RUNS_TRIED = 3  # a run may also have failed by chance, before the step that is looked for
+FAILING_RUNS = 3  # that a search needs, since any one may have failed by chance
 _RERUNS_FOR_EACH_HALVING = 15  # at most
 
 
@@ -51,7 +51,7 @@ class Search:
     def __init__(
         self, reruns: Reruns, passing: Rerun, plain: list[Rerun], repeat: int, on_stage: Callable[[str], None]
     ) -> None:
-        """`plain` are runs without any swap, of which at least one failed."""
+        """`plain` are runs without any swap, of which at least `FAILING_RUNS` failed."""
         self._reruns = reruns
         self._passing = passing
         self._plain = plain
@@ -62,11 +62,13 @@ class Search:
     async def run(self) -> Proof:
         """Raises NoCause if no single step flips the test."""
         # Keeping results shows the most when it forces the outcome that is rare by itself.
-        fails_rarely = len(self._failing) * 3 < len(self._plain)
-        source = self._failing[0] if fails_rarely else self._passing
-        place = await self._turning_point(source)
-        suspects = self._suspects_in(source, place) if fails_rarely else self._suspects_for(place)
-        name = describe(place, source.steps)
+        if len(self._failing) * 3 < len(self._plain):
+            suspects = await self._shared_by_failing_runs()
+            name = describe(suspects[0].place, suspects[0].failing.steps)
+        else:
+            place = await self._turning_point(self._passing)
+            suspects = self._suspects_for(place)
+            name = describe(place, self._passing.steps)
         self._on_stage(f"Testing {name}")
         for suspect in suspects:
             if proof := await self._prove(suspect):
@@ -95,6 +97,20 @@ class Search:
             self._reruns.harness.forget(rerun.result.chat_id)
         raise NoCause("No single step explains the failure. Reruns pass or fail by chance, whichever are swapped.")
 
+    async def _shared_by_failing_runs(self) -> list[Suspect]:
+        """Search each failing run. Unless all go wrong at one step, that is chance, and no step's fault."""
+        shared: list[Suspect] | None = None
+        for failing in self._failing[:FAILING_RUNS]:
+            suspects = self._suspects_in(failing, await self._turning_point(failing))
+            places = {suspect.passing_place for suspect in suspects}
+            shared = suspects if shared is None else [suspect for suspect in shared if suspect.passing_place in places]
+            if not shared:
+                break
+        if not shared:
+            tally = f"{len(self._failing)} of {len(self._plain)} runs"
+            raise NoCause(f"No single step explains the failure. It fails in {tally}, and not always at the same step.")
+        return shared
+
     def _suspects_in(self, failing: Rerun, place: Place) -> list[Suspect]:
         """List what to try for a step of a failing run."""
         passing_places = Counterparts(failing.steps, self._passing.steps).of(place)
@@ -102,7 +118,7 @@ class Search:
 
     def _suspects_for(self, passing_place: Place) -> list[Suspect]:
         """List what to try for a step of the passing run: that step in some failing runs, then its agent's run."""
-        runs = sorted(self._failing, key=lambda run: self._distance(passing_place, run))[:_FAILING_RUNS_TRIED]
+        runs = sorted(self._failing, key=lambda run: self._distance(passing_place, run))[:FAILING_RUNS]
         places = [(run, self._counterparts(run).of(passing_place)) for run in runs]
         likeliest = [(run, place) for run, found in places for place in found[:1]]
         others = [(run, place) for run, found in places for place in found[1:]]
