@@ -20,7 +20,7 @@ def search(size, dice):
     truth = dice.randint(1, size)
     point = TurningPoint(size)
     reruns = 0
-    while not (found := point.found()):
+    while (found := point.found()) is None:
         count = point.next_count()
         point.add(count, dice.random() < (0.85 if count >= truth else 0.1))
         reruns += 1
@@ -32,6 +32,22 @@ def test_reruns_grow_as_the_logarithm_of_the_steps():
     few, many = ([search(size, dice) for _ in range(30)] for size in (16, 256))
     assert sum(is_right for is_right, _ in few + many) >= 59
     assert mean(reruns for _, reruns in many) < 2 * mean(reruns for _, reruns in few)
+
+
+def test_a_few_failures_in_a_row_by_chance_make_no_turning_point():
+    dice = random.Random(2)
+    steps_named = 0
+    for _ in range(40):
+        point = TurningPoint(20)
+        for is_hit in (False, True, False, True, False):
+            point.add(0, is_hit)
+        for _ in range(90):
+            count = point.next_count()
+            point.add(count, dice.random() < 0.85 + 0.15 * count / 20)
+            if point.found() is not None:
+                break
+        steps_named += bool(point.found())
+    assert steps_named <= 2
 
 
 @pytest.mark.parametrize(

@@ -62,13 +62,14 @@ class Search:
     async def run(self) -> Proof:
         """Raises NoCause if no single step flips the test."""
         # Keeping results shows the most when it forces the outcome that is rare by itself.
-        if len(self._failing) * 3 < len(self._plain):
-            suspects = await self._shared_by_failing_runs()
-            name = describe(suspects[0].place, suspects[0].failing.steps)
-        else:
-            place = await self._turning_point(self._passing)
+        fails_often = len(self._failing) * 3 >= len(self._plain)
+        place = await self._turning_point(self._passing) if fails_often else None
+        if place:
             suspects = self._suspects_for(place)
             name = describe(place, self._passing.steps)
+        else:
+            suspects = await self._shared_by_failing_runs()
+            name = describe(suspects[0].place, suspects[0].failing.steps)
         self._on_stage(f"Testing {name}")
         for suspect in suspects:
             if proof := await self._prove(suspect):
@@ -78,8 +79,11 @@ class Search:
             f" clearly flip the test in {self._repeat} reruns. There may be several faults."
         )
 
-    async def _turning_point(self, source: Rerun) -> Place:
-        """Keep ever more or fewer of the run's results, and find the first with which reruns end as it did."""
+    async def _turning_point(self, source: Rerun) -> Place | None:
+        """Keep ever more or fewer of the run's results, and find the first with which reruns end as it did.
+
+        None if they mostly do so anyway.
+        """
         steps = swappable(source.steps)
         if not steps:
             raise NoCause("The run has no step whose result could be swapped.")
@@ -89,8 +93,8 @@ class Search:
             point.add(0, run.passed == source.passed)
         self._on_stage(f"Searching {len(steps):,} steps")
         for _ in range(round(_RERUNS_FOR_EACH_HALVING * (log2(len(steps)) + 2))):
-            if found := point.found():
-                return list(steps)[found - 1]
+            if (found := point.found()) is not None:
+                return list(steps)[found - 1] if found else None
             count = point.next_count()
             rerun = await self._reruns.one(dict(islice(steps.items(), count)))
             point.add(count, rerun.passed == source.passed)
@@ -99,22 +103,21 @@ class Search:
 
     async def _shared_by_failing_runs(self) -> list[Suspect]:
         """Search each failing run. Unless all go wrong at one step, that is chance, and no step's fault."""
-        shared: list[Suspect] | None = None
+        suspects: list[Suspect] = []
         for failing in self._failing[:FAILING_RUNS]:
-            suspects = self._suspects_in(failing, await self._turning_point(failing))
-            places = {suspect.passing_place for suspect in suspects}
-            shared = suspects if shared is None else [suspect for suspect in shared if suspect.passing_place in places]
-            if not shared:
-                break
-        if not shared:
-            tally = f"{len(self._failing)} of {len(self._plain)} runs"
-            raise NoCause(f"No single step explains the failure. It fails in {tally}, and not always at the same step.")
-        return shared
+            place = await self._turning_point(failing)
+            suspect = self._suspect_in(failing, place) if place else None
+            if suspect is None or (suspects and suspect.passing_place != suspects[0].passing_place):
+                raise NoCause(
+                    "No single step explains the failure. It fails now and then, not always at the same step."
+                )
+            suspects.append(suspect)
+        return suspects
 
-    def _suspects_in(self, failing: Rerun, place: Place) -> list[Suspect]:
-        """List what to try for a step of a failing run."""
+    def _suspect_in(self, failing: Rerun, place: Place) -> Suspect | None:
+        """Pair a step of a failing run with the step at the same point of the passing run."""
         passing_places = Counterparts(failing.steps, self._passing.steps).of(place)
-        return [suspect for other in passing_places if (suspect := self._single_step(failing, place, other))]
+        return self._single_step(failing, place, passing_places[-1]) if passing_places else None
 
     def _suspects_for(self, passing_place: Place) -> list[Suspect]:
         """List what to try for a step of the passing run: that step in some failing runs, then its agent's run."""
