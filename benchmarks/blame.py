@@ -26,8 +26,8 @@ def summary(outcomes: list[Outcome]) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--faults", type=int, default=100)
-    parser.add_argument("--first-seed", type=int, default=1000)
+    parser.add_argument("--faults", type=int, default=60)
+    parser.add_argument("--first-seed", type=int, default=2000)
     parser.add_argument("--agents", type=int, nargs="+", default=[2, 4, 8, 16], help="the sizes of the teams")
     options = parser.parse_args()
     by_kind: defaultdict[str, list[Outcome]] = defaultdict(list)
