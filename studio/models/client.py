@@ -66,7 +66,13 @@ class Models:
 
     async def complete(self, request: ModelRequest, observer: StreamObserver) -> ModelReply:
         """Get a reply from the request's interface, or else from its fallbacks. Raises ModelError."""
-        current_observer.set(observer)
+        token = current_observer.set(observer)
+        try:
+            return await self._ask_with_fallbacks(request, observer)
+        finally:
+            current_observer.reset(token)  # or the caller's task would keep the turn alive
+
+    async def _ask_with_fallbacks(self, request: ModelRequest, observer: StreamObserver) -> ModelReply:
         errors: list[str] = []  # one for each interface that gave up
         causes: list[RequestError] = []
         last_try: FailedRequest | None = None

@@ -50,7 +50,10 @@ class Caller:
         assert [event for event in events if event["type"] == "done"] == events[-1:]
         text = ""
         for event in events:
-            text = "" if event["type"] == "text_withdrawn" else text + event.get("text", "")
+            if event["type"] == "text_withdrawn":
+                text = ""
+            elif event["type"] == "text_delta":
+                text += event["text"]
         assert text == events[-1]["answer"]
         return events
 
