@@ -19,6 +19,7 @@ from studio.store.opening import journal_of
 from studio.traces.search import SpanFilter
 from studio.ui.shell.window import MainWindow
 from studio.ui.trace.details import REQUEST
+from studio.ui.widgets import Button
 from studio.ui.widgets.markdown import MarkdownView
 from tests.support.provider import Provider, call
 from tests.support.synthetic import write_large_trace
@@ -74,6 +75,11 @@ async def room(window: MainWindow, turn: Turn) -> None:
         lambda: window.show_span(f"{turn.id}.m2"),
         lambda: "1,002" in visible_text(trace.inspector),
     )
+    (whole,) = (button for button in trace.inspector.findChildren(Button) if button.text() == "Whole JSON")
+    await stalls("its whole JSON", whole.click, QApplication.activeModalWidget)
+    close_dialog()
+    await stalls("its rerun dialog", lambda: trigger("debug.rerun"), QApplication.activeModalWidget)
+    close_dialog()
     await stalls("its playground", lambda: trigger("playground.open"), lambda: window.playground.page.editor)
     page = window.playground.page
     await stalls("paste 1,000 lines", lambda: page.editor.prompt.setPlainText("A rule to keep in mind.\n" * 1000))
@@ -87,6 +93,27 @@ async def room(window: MainWindow, turn: Turn) -> None:
     await stalls("20 samples", page.try_or_cancel, lambda: not page.is_sampling)
     await stalls("close the tab", lambda: trigger("trace.tab"), trace.isVisible)
     await stalls("show it on the canvas", lambda: trigger("trace.canvas"), lambda: canvas.highlights.visits)
+
+
+def close_dialog() -> None:
+    if dialog := QApplication.activeModalWidget():
+        dialog.close()
+
+
+async def waiting_trace(window: MainWindow) -> None:
+    print("The longest stall, on one that waits")
+    with closing(journal_of(window.workspace.root)) as journal:
+        turn = write_large_trace(journal, 100_000)
+        with journal.database.transaction():
+            journal.put_turn(replace(turn, status="waiting"))
+    runs = window.runs
+    await stalls("open its chat", lambda: window.chat.open_chat(turn.chat_id), lambda: not runs._readings)
+    await stalls("read it again", runs._catch_up, lambda: not runs._readings)
+    with closing(journal_of(window.workspace.root)) as journal, journal.database.transaction():
+        step = journal.named_step(f"{turn.id}.m2")
+        step.span.summary = "Changed"
+        journal.put_steps([step])
+    await stalls("and after a change", runs._catch_up, lambda: not runs._readings)
 
 
 def large_trace(window: MainWindow, trace_id: str) -> None:
@@ -150,6 +177,7 @@ async def measure(window: MainWindow) -> None:
         turn = write_large_trace(journal, 100_000)
     await room(window, turn)
     large_trace(window, turn.id)
+    await waiting_trace(window)
     long_answer()
 
 

@@ -1,13 +1,15 @@
 """A model call's request as a conversation: its latest messages, and what is new since the call before it."""
 
-from msgspec import Struct
+from msgspec import Struct, json
 
 from studio.core import step_path
+from studio.core.chat_format import request_json
 from studio.core.messages import Message, ToolSchema
 from studio.core.step_path import parent_id_of
 from studio.core.steps import AgentRun, ModelCall, expect
-from studio.store.history import History, SentRequest, last_model_call
+from studio.store.history import History, SentRequest, last_model_call, sent_request
 from studio.store.journal import Journal
+from studio.traces.adjustments import adjustments_json
 
 
 class Conversation(Struct):
@@ -57,6 +59,14 @@ def read_conversation(journal: Journal, span_id: str, latest: int) -> Conversati
         earlier_system=earlier_system,
         new_tools=[tool.name for tool in sent.tools if tool.name not in earlier_tools],
     )
+
+
+def read_whole_request(journal: Journal, span_id: str) -> str:
+    """Read all of a model call's request as indented JSON, with what was adjusted before sending."""
+    step = expect(journal.named_step(span_id), ModelCall)
+    request = sent_request(journal, step)
+    whole = adjustments_json(step) | request.params | request_json(request.messages, request.tools)
+    return json.format(json.encode(whole)).decode()
 
 
 def split_system(request: SentRequest) -> tuple[str, list[Message]]:

@@ -29,14 +29,13 @@ from studio.store.retention import clean_up
 from studio.traces.debugging import Breakpoint
 from studio.traces.query_worker import QueryWorker
 from studio.ui.client.link import OnReply, WorkerLink
-from studio.ui.client.turns import TurnState
+from studio.ui.client.turns import StepEvent, TurnState
 
 log = logging.getLogger(__name__)
 
 POLL_MS = 1500
 RESTARTS = 2
 _QUICK_SPANS = 3000  # more take over 10 ms to read and show
-_OPEN_TASKS = ("scheduled", *OPEN)
 REPLACED = "The history file was moved, deleted or replaced. Chats now go to the one in its place."
 
 
@@ -50,6 +49,14 @@ class _Sent:
 class _Changes:
     added: dict[TurnState, list[Span]] = field(default_factory=dict)
     records: bool = False
+
+
+@dataclass
+class _Reading:
+    """What has happened to a turn since a thread began to read it."""
+
+    missed: list[StepEvent] = field(default_factory=list)
+    is_outdated: bool = False  # it may have changed without an event
 
 
 class Runs(QObject):
@@ -70,6 +77,7 @@ class Runs(QObject):
         self._recovery: asyncio.Task[None] | None = None
         self._recover_again = False
         self._loading: set[asyncio.Task[None]] = set()
+        self._readings: dict[TurnState, _Reading] = {}
         self.link = WorkerLink(root, self)
         self.pending_answers: dict[str, Answer] = {}  # by question: answers that the runtime has not yet taken
         self.renewed: dict[str, dict[str, Any]] = {}  # by chat: secret inputs that go with its next message or answer
@@ -82,6 +90,7 @@ class Runs(QObject):
         self._tasks_allowed = False
         self._crashes = 0  # since the user last sent something
         self._seen: object = None
+        self._revision: object = None  # of the history, when the ratings were last read
         self._opened: int | None = None  # the identity of the history's file
         self._poll = QTimer(self, interval=POLL_MS)
         self._poll.timeout.connect(self.look_for_changes)
@@ -179,25 +188,55 @@ class Runs(QObject):
         return state
 
     def _read_state(self, turn: Turn) -> TurnState:
-        """Read a turn's spans. Those of a large one that can no longer change follow from a thread."""
-        can_change = turn.status in OPEN or any(task.status in _OPEN_TASKS for task in self.journal.tasks(turn.chat_id))
-        spans = self.journal.spans(turn.id, None if can_change else _QUICK_SPANS)
-        if can_change or len(spans) < _QUICK_SPANS:
+        """Read a turn's spans. Those of a large one follow from a thread."""
+        spans = self.journal.spans(turn.id, _QUICK_SPANS)
+        if len(spans) < _QUICK_SPANS:
             return TurnState(self.journal, turn, spans)
         state = TurnState(self.journal, turn, spans[:1])
         state.is_loading = True
+        self._read_in_thread(state)
+        return state
+
+    def _read_again(self, state: TurnState) -> None:
+        """Take in the steps that no event has reported."""
+        spans = self.journal.spans(state.id, _QUICK_SPANS)
+        if len(spans) == _QUICK_SPANS or state in self._readings:
+            self._read_in_thread(state)
+        elif _differ(spans, state):
+            state.load(spans)
+            self.turn_reloaded.emit(state)
+
+    def _read_in_thread(self, state: TurnState) -> None:
+        if reading := self._readings.get(state):
+            reading.is_outdated = True
+            reading.missed.clear()  # the next reading may be newer than they are
+        else:
+            self._start_reading(state, _Reading())
+
+    def _start_reading(self, state: TurnState, reading: _Reading) -> None:
+        self._readings[state] = reading
         loading = asyncio.ensure_future(self._load(state))
         self._loading.add(loading)
         loading.add_done_callback(self._loading.discard)
-        return state
 
     async def _load(self, state: TurnState) -> None:
-        with self._reporting(quietly=False):
-            state.take_spans(await asyncio.to_thread(_whole_state, self.root, state.turn))
+        loaded = None
+        with self._reporting(quietly=not state.is_loading):
+            loaded = await asyncio.to_thread(_whole_state, self.root, state)
+        reading = self._readings.pop(state)
+        if reading.is_outdated and not self.signalsBlocked():  # they are once the window closes
+            self._start_reading(state, _Reading(list(reading.missed)))
+        if loaded is None and not state.is_loading:
+            return
+        if loaded:
+            state.take_spans(loaded)
         state.is_loading = False
+        for event in reading.missed:
+            state.apply(event)
         self.turn_reloaded.emit(state)
         await asyncio.sleep(0.001)  # so that the window paints between the Trace's work and the chat's
         self.turn_changed.emit(state, [])
+        self._send_pending_answers()
 
     def as_known(self, turn: Turn) -> Turn:
         """Correct a stored turn with what the window knows.
@@ -258,6 +297,20 @@ class Runs(QObject):
             if (seen != self._seen and not self._active_turns) or self._runs_elsewhere():
                 self._seen = seen
                 self._catch_up(quietly=True)
+            self._follow_ratings()
+
+    def _follow_ratings(self) -> None:
+        revision = self.journal.revision()
+        if revision == self._revision:
+            return
+        self._revision = revision
+        for state in list(self._states.values()):
+            turn = state.turn
+            stored = self.journal.turn_numbered(turn.chat_id, turn.number)
+            if stored and (stored.rating, stored.rating_note) != (turn.rating, turn.rating_note):
+                turn.rating = stored.rating
+                turn.rating_note = stored.rating_note
+                self.turn_changed.emit(state, [])
 
     def follow_history_file(self) -> None:
         """Start afresh if the history's file was moved, deleted or replaced.
@@ -334,14 +387,13 @@ class Runs(QObject):
 
     def _reload(self) -> None:
         for state in list(self._states.values()):
-            if state not in self._active_turns.values() and (state.live or state.open or state.turn.status in OPEN):
+            can_change = state.live or state.open or state.turn.status in OPEN or state.is_loading
+            if can_change and state not in self._active_turns.values():
                 turn = self.as_known(self.journal.turn(state.id))
                 state.live = False
                 state.turn = turn
-                spans = self.journal.spans(state.id)
-                if {span.id: span for span in spans} != state.tree.spans:
-                    state.load(spans)
-                    self.turn_reloaded.emit(state)
+                state.pauses.clear()
+                self._read_again(state)
                 self.turn_changed.emit(state, [])
         self._send_pending_answers()
         self.records_changed.emit()
@@ -378,10 +430,10 @@ class Runs(QObject):
         match event:
             case events.SpanChanged(span) if state := self._states.get(span.trace_id):
                 added = changes.added.setdefault(state, [])
-                if state.put(span):
+                if self._apply_to_steps(state, event):
                     added.append(span)
-            case events.Paused(span_id) if state := self._active_turns.get(report.drive):
-                state.pauses[span_id] = event
+            case events.Paused() if state := self._active_turns.get(report.drive):
+                self._apply_to_steps(state, event)
                 changes.added.setdefault(state, [])
             case events.TurnStarted():
                 state = self.state(event.trace_id)
@@ -414,6 +466,12 @@ class Runs(QObject):
             case events.TaskChanged():
                 changes.records = True
 
+    def _apply_to_steps(self, state: TurnState, event: StepEvent) -> bool:
+        """Apply an event now if the turn has its steps, and again to those being read. Say whether it added one."""
+        if reading := self._readings.get(state):
+            reading.missed.append(event)
+        return not state.is_loading and state.apply(event)
+
     def _conclude(self, state: TurnState, done: events.Done) -> None:
         """Update a turn after a `Done`.
 
@@ -434,6 +492,8 @@ class Runs(QObject):
         ready: dict[tuple[str, str | None], dict[str, Answer]] = {}  # each task's answers go by themselves
         for question_id in self.pending_answers.keys() - self._answers_in_flight:
             state = self.state(trace_id_of(question_id))
+            if state.is_loading:
+                continue
             if question_id not in state.open:
                 del self.pending_answers[question_id]
             elif self._can_take(state, question_id):
@@ -467,10 +527,20 @@ class Runs(QObject):
         self.send(Send(self.journal.chat(chat_id).agent_id, chat_id=chat_id, answers=answers), taken, refused)
 
 
-def _whole_state(root: Path, turn: Turn) -> TurnState:
-    """Read a turn and add up its figures, on a connection of its own, so that the window's stays free."""
+def _differ(spans: list[Span], state: TurnState) -> bool:
+    return {span.id: span for span in spans} != state.tree.spans
+
+
+def _whole_state(root: Path, known: TurnState) -> TurnState | None:
+    """Read a turn and add up its figures, or give None if its spans are as known.
+
+    It has a connection of its own, so that the window's stays free.
+    """
     with closing(journal_of(root, read_only=True)) as journal:
-        state = TurnState(journal, turn, journal.spans(turn.id))
+        spans = journal.spans(known.id)
+    if not _differ(spans, known):
+        return None
+    state = TurnState(known.journal, known.turn, spans)
     state.tree.worked()
     if state.root:
         state.tree.usage(state.root)

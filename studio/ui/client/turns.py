@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from studio.core import step_path
-from studio.core.events import Paused
+from studio.core.events import Paused, SpanChanged
 from studio.core.records import CODE_PREFIX, OPEN, Question, Span, Turn
 from studio.core.step_path import ROOT, StepPath, background_run_of, parent_id_of
 from studio.core.steps import AgentRun, Steps
@@ -18,6 +18,7 @@ PLAN_TOOL = "enter_plan_mode"
 TODO_LISTS = ("todo_write", PLAN_TOOL)
 WIDGETS = ("show_widget",)
 _NOTABLE = frozenset((*QUESTIONS, *TODO_LISTS, *WIDGETS))
+StepEvent = SpanChanged | Paused
 
 
 class TurnState:
@@ -92,6 +93,13 @@ class TurnState:
         self.latest = loaded.latest
         self._failed = loaded._failed
         self._notable = loaded._notable
+
+    def apply(self, event: StepEvent) -> bool:
+        """Take in what has happened to a step. Returns whether the step is new."""
+        if isinstance(event, SpanChanged):
+            return self.put(event.span)
+        self.pauses[event.span_id] = event
+        return False
 
     def put(self, span: Span) -> bool:
         """Add a span or update it. Returns whether it is new."""

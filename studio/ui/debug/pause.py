@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from functools import partial
 
 from PySide6.QtCore import QTimer, Signal
-from PySide6.QtWidgets import QApplication, QComboBox, QScrollArea, QWidget
+from PySide6.QtWidgets import QApplication, QBoxLayout, QComboBox, QScrollArea, QWidget
 
 from studio.core.events import Paused
 from studio.core.records import Span
@@ -13,11 +13,12 @@ from studio.core.steps import ModelCall, Step
 from studio.core.trace_format import input_json
 from studio.errors import StudioError
 from studio.protocol.messages import Reply, Resume
-from studio.store.history import sent_request
 from studio.traces.debugging import Action, Edit
+from studio.traces.requests import Conversation
 from studio.ui.client.runs import Runs
 from studio.ui.client.turns import TurnState
 from studio.ui.debug.step_editor import StepEditor
+from studio.ui.trace.reading import RequestReader
 from studio.ui.trace.request_view import readable
 from studio.ui.widgets import STRETCH, Button, ElidedLabel, Frame, IconLabel, Label, column, row, scrolling
 from studio.ui.widgets.styles import joined, titles_of
@@ -251,17 +252,12 @@ class PausePane(Frame):
             hint = _HINTS.get(step.span.kind, "")
         elif step.error:
             hint = "Write one in place of the error"
-        editor = StepEditor(self._runs.journal, step, with_input=is_before, hint=hint)
+        editor = StepEditor(step, with_input=is_before, hint=hint)
         self.editors[_key(pause)] = editor
         editor.changed.connect(self.error.hide)
         editor.changed.connect(self._keep_focus_visible)
         editor.submitted.connect(lambda: self.resume("continue"))
         lines = column(spacing=5)
-        if is_before and isinstance(step, ModelCall):
-            last = sent_request(self._runs.journal, step).messages[-1]
-            title = "The latest result" if last.role == "tool" else "The message"
-            lines.addWidget(Label(title.upper(), "heading"))
-            lines.addWidget(ValueBox(title, one_line(str(readable(last)), _MESSAGE_PREVIEW_CHARS)))
         lines.addWidget(editor)
         if step.span.kind != "model" and not step.error:
             self._complete_pages.add(_key(pause))
@@ -273,6 +269,10 @@ class PausePane(Frame):
         self._pages[_key(pause)] = page
         page.setLayout(lines)
         self._body.addWidget(page)
+        if isinstance(step, ModelCall):
+            reader = RequestReader(page, self._runs.root, self._state_of(pause), step.span)
+            show = partial(_show_request, editor, lines)
+            reader.read(1 if is_before else 0, show, lambda _: None)  # the Request tab says what is wrong
 
     def _keep_focus_visible(self) -> None:
         def scroll() -> None:
@@ -297,6 +297,15 @@ class PausePane(Frame):
 
     def _span_of(self, pause: Paused) -> Span:
         return self._state_of(pause).tree.spans[pause.span_id]
+
+
+def _show_request(editor: StepEditor, lines: QBoxLayout, request: Conversation) -> None:
+    """Offer a request's tools, and put the message that was read with it above the editor."""
+    editor.offer_tools(request)
+    for message in request.messages.values():
+        title = "The latest result" if message.role == "tool" else "The message"
+        lines.insertWidget(0, Label(title.upper(), "heading"))
+        lines.insertWidget(1, ValueBox(title, one_line(str(readable(message)), _MESSAGE_PREVIEW_CHARS)))
 
 
 def _key(pause: Paused) -> _Key:

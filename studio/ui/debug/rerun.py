@@ -18,6 +18,7 @@ from studio.traces.debugging import Edit, apply_edit, editable_output
 from studio.ui.client.runs import Runs
 from studio.ui.client.turns import TurnState
 from studio.ui.debug.step_editor import StepEditor
+from studio.ui.trace.reading import RequestReader
 from studio.ui.widgets import STRETCH, Dialog, Label, column, restyle, scrolling
 from studio.ui.widgets.rows import Row, RowList
 from studio.util.wording import counted, one_line
@@ -69,10 +70,13 @@ class RerunDialog(Dialog):
         self.setMinimumWidth(580)
         shown = replace(step, output=reply) if reply else step
         self._given_output = editable_output(shown) if reply else None
-        self.editor = StepEditor(runs.journal, shown, with_input=True)
+        self.editor = StepEditor(shown, with_input=True)
         self.effect = Label("", "muted", wrap=True)
         self.warning = Label("", "strong", wrap=True)
         self.error = Label(tone="error", wrap=True)
+        if step.span.kind == "model":
+            reader = RequestReader(self, runs.root, runs.state(step.span.trace_id), step.span)
+            reader.read(0, self.editor.offer_tools, lambda _: None)  # the plan or the inspector says what is wrong
         self.again = RowList("Calls that may run again")
         self.live_tools = QCheckBox("Live tools: run every call, even one that the original made")
         self.live_tools.setAccessibleName("Live tools")

@@ -1,20 +1,17 @@
 """The fields in which a step's input and output are changed, at a pause or for a rerun."""
 
-import logging
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from PySide6.QtCore import Qt, Signal
-from PySide6.QtGui import QKeyEvent, QTextCursor
+from PySide6.QtGui import QFont, QKeyEvent, QTextCursor, QTextOption
 from PySide6.QtWidgets import QPlainTextEdit, QWidget
 
 from studio.core.messages import Message, ToolSchema
 from studio.core.records import Decision
 from studio.core.steps import ModelCall, Step
-from studio.errors import StudioError
-from studio.store.history import sent_request
-from studio.store.journal import Journal
 from studio.traces.debugging import Edit, blank_arguments, editable_input, editable_output, reply_text
+from studio.traces.requests import Conversation
 from studio.ui.form.picker import pick
 from studio.ui.theme import theme
 from studio.ui.widgets import STRETCH, Button, IconLabel, Label, column, row
@@ -25,9 +22,8 @@ from studio.ui.widgets.styles import titles_of
 from studio.ui.widgets.values import PAGE_CHARS, whole_text
 from studio.util.wording import one_line
 
-log = logging.getLogger(__name__)
-
 _MAX_LINES = 12
+_LONG_LINE_CHARS = 10_000
 
 
 class TextField(QPlainTextEdit):
@@ -35,7 +31,16 @@ class TextField(QPlainTextEdit):
 
     submitted = Signal()
 
-    def __init__(self, name: str, text: str = "", hint: str = "", *, code: bool = False, min_lines: int = 2) -> None:
+    def __init__(
+        self,
+        name: str,
+        text: str = "",
+        hint: str = "",
+        *,
+        code: bool = False,
+        min_lines: int = 2,
+        font: QFont | None = None,
+    ) -> None:
         super().__init__(tabChangesFocus=True)
         self._min_lines = min_lines
         self.setAccessibleName(name)
@@ -44,6 +49,12 @@ class TextField(QPlainTextEdit):
         if code:
             self.setFont(theme.code_font())
             Highlighter(self.document(), "json")
+        if font:
+            self.setFont(font)
+        if not is_long and max(map(len, text.split("\n"))) > _LONG_LINE_CHARS:
+            # Qt lays a line out whole, at each key and each change of width. Looking for words makes that far slower.
+            self.setWordWrapMode(QTextOption.WrapMode.WrapAnywhere)
+            self.setVerticalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOn)
         self.setPlainText("" if is_long else text)
         self._original = self.text
         self.document().documentLayout().documentSizeChanged.connect(self._fit)
@@ -70,13 +81,20 @@ class TextField(QPlainTextEdit):
         self.setFixedHeight(lines * (self.fontMetrics().lineSpacing() + 1) + 22)
 
 
+class _CallNote(NamedTuple):
+    """The line under a call that names the parameters which it was not given."""
+
+    label: Label
+    given: set[str]
+
+
 class StepEditor(QWidget):
     """The fields for a step's input and output and, for a model call, for the tool calls in its reply."""
 
     changed = Signal()
     submitted = Signal()
 
-    def __init__(self, journal: Journal, step: Step, *, with_input: bool, hint: str = "") -> None:
+    def __init__(self, step: Step, *, with_input: bool, hint: str = "") -> None:
         """Build the fields. `hint` stands in the output's field while that is empty."""
         super().__init__()
         self.input: TextField | None = None
@@ -91,9 +109,11 @@ class StepEditor(QWidget):
         text = reply.text if step.span.kind == "model" else editable_output(step)
         self.output = TextField(returned, text, hint, code=isinstance(step.output, dict | list | Decision))
         self._hint = self.output.placeholderText()
-        self._tools = _offered_tools(journal, step) if isinstance(step, ModelCall) else {}
-        buttons = [self._picker()] if self._tools else []
-        self._add(returned, self.output, *buttons)
+        self._tools: dict[str, ToolSchema] = {}
+        self._notes: dict[TextField, _CallNote] = {}  # by the field of a call
+        self._picker = Button("Call a tool…", "link", on_click=self._choose_tool)
+        self._picker.hide()
+        self._add(returned, self.output, self._picker)
         for call in reply.tool_calls:
             self._add_call(call.name, call.parsed_arguments())
         self._original_calls = list(self.calls)
@@ -103,6 +123,13 @@ class StepEditor(QWidget):
     def gives_output(self) -> bool:
         fields = [self.output, *(field for _, field in self.calls)]
         return self.calls != self._original_calls or any(field.change is not None for field in fields)
+
+    def offer_tools(self, request: Conversation) -> None:
+        """Let the reply call the tools of its request, once that has been read."""
+        self._tools = {tool.name: tool for tool in request.tools}
+        self._picker.setVisible(bool(self._tools))
+        for name, field in self.calls:
+            self._name_other_parameters(name, field)
 
     def edit(self) -> Edit:
         """Make an edit of what was changed. Raises StudioError where a call's arguments are wrong."""
@@ -120,13 +147,12 @@ class StepEditor(QWidget):
         field.submitted.connect(self.submitted)
         return field
 
-    def _picker(self) -> Button:
+    def _choose_tool(self) -> None:
         rows = [
             Row(partial(self._pick, name), name, "tool", "tool", tip=tool.description)
             for name, tool in self._tools.items()
         ]
-        button: Button = Button("Call a tool…", "link", on_click=lambda: pick(button, "Tool to call", rows))
-        return button
+        pick(self._picker, "Tool to call", rows)
 
     def _pick(self, name: str) -> None:
         field = self._add_call(name, blank_arguments(self._tools[name]))
@@ -149,28 +175,29 @@ class StepEditor(QWidget):
         lines = column(
             row(IconLabel("tool", "tool"), Label(name, "strong"), STRETCH, close, spacing=6), field, spacing=3
         )
-        parameters = self._tools[name].parameters.get("properties", {}) if name in self._tools else {}
-        if others := [key for key in parameters if key not in arguments]:
-            lines.addWidget(Label(one_line(f"Also takes {', '.join(others)}"), "small", wrap=True))
+        note = Label("", "small", wrap=True)
+        lines.addWidget(note)
         card.setLayout(lines)
+        self._notes[field] = _CallNote(note, set(arguments))
+        self._name_other_parameters(name, field)
         self._fields.addWidget(card)
         card.show()
         self.calls.append((name, field))
         self.output.setPlaceholderText("What it says before its calls, if anything")
         return field
 
+    def _name_other_parameters(self, name: str, field: TextField) -> None:
+        note = self._notes[field]
+        parameters = self._tools[name].parameters.get("properties", {}) if name in self._tools else {}
+        others = [key for key in parameters if key not in note.given]
+        note.label.setText(one_line(f"Also takes {', '.join(others)}"))
+        note.label.setVisible(bool(others))
+
     def _remove_call(self, name: str, field: TextField, card: QWidget) -> None:
         self.calls.remove((name, field))
+        del self._notes[field]
         if not self.calls:
             self.output.setPlaceholderText(self._hint)
         self.output.setFocus()
         card.deleteLater()
         self.changed.emit()
-
-
-def _offered_tools(journal: Journal, step: ModelCall) -> dict[str, ToolSchema]:
-    try:
-        return {tool.name: tool for tool in sent_request(journal, step).tools}
-    except StudioError:  # the inspector tells the user what is wrong
-        log.debug("Cannot read the request of step %s", step.span.id)
-        return {}

@@ -38,8 +38,7 @@ class SourcedField(TextField):
     def __init__(self, name: str, text: str, cut: Callable[[str], list[Passage]], *, max_lines: int = 8) -> None:
         """`cut` finds a text's passages in today's files."""
         self._max_lines = max_lines
-        super().__init__(name, text, min_lines=1)
-        self.setFont(theme.code_font(small=True))
+        super().__init__(name, text, min_lines=1, font=theme.code_font(small=True))
         self.setProperty("own_undo", True)
         self.passage: Passage | None = None
         self._cut = cut

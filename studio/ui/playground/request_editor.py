@@ -111,8 +111,8 @@ class RequestEditor(QWidget):
             return self._connect(self.texts[number])
 
         def arguments_field(call: ToolCallPart) -> QWidget:
-            field = TextField(f"Arguments of {call.name} in message {number + 1}", call.arguments, min_lines=1)
-            field.setFont(theme.code_font(small=True))
+            name = f"Arguments of {call.name} in message {number + 1}"
+            field = TextField(name, call.arguments, min_lines=1, font=theme.code_font(small=True))
             field.setProperty("own_undo", True)
             self.arguments[number, call.id] = field
             return self._connect(field)

@@ -9,15 +9,14 @@ from PySide6.QtCore import QTimer, Signal
 from PySide6.QtGui import QGuiApplication
 from PySide6.QtWidgets import QLayout, QScrollArea, QWidget
 
-from studio.core.chat_format import message_from_json, request_json
+from studio.core.chat_format import message_from_json
 from studio.core.records import OPEN, Span
 from studio.core.step_path import is_beside
-from studio.core.steps import AgentRun, FlowStep, LateResult, ModelCall, Step, expect
+from studio.core.steps import AgentRun, FlowStep, LateResult, ModelCall, Step
 from studio.core.trace_format import DetailJson, detail_json, input_json, output_json
 from studio.core.usage import NO_USAGE, Usage, format_cost, format_duration
 from studio.errors import StudioError
-from studio.store.history import History, sent_request
-from studio.traces.adjustments import adjustments_json
+from studio.store.history import History
 from studio.traces.export.masked_journal import MaskedJournal
 from studio.traces.outline import marks_of, step_json
 from studio.ui.client.secret_inputs import masked
@@ -102,26 +101,23 @@ def copy_as_json(state: TurnState, span: Span) -> None:
 class _RequestPage(QWidget):
     def __init__(self, inspector: Inspector, state: TurnState, span: Span) -> None:
         super().__init__()
-        self._state = state
-        self._span = span
-        view = RequestView(
-            lambda parent: RequestReader(parent, inspector.root, state, span),
-            inspector.prompt_of(state.agent_id_of(span)),
-            Button("Whole JSON", "link", on_click=self._show_whole),
-        )
+        self._reader = RequestReader(self, inspector.root, state, span)
+        self._whole = Button("Whole JSON", "link", on_click=self._read_whole)
+        view = RequestView(self._reader, inspector.prompt_of(state.agent_id_of(span)), self._whole)
         view.scroll_wanted.connect(lambda entry: inspector.verticalScrollBar().setValue(view.y() + entry.y()))
         self.setLayout(column(view, STRETCH, margins=(14, 6, 14, 12)))
 
-    def _show_whole(self) -> None:
-        journal = self._state.journal
-        try:
-            step = expect(journal.step(self._span.id), ModelCall)
-            request = sent_request(journal, step)
-        except StudioError as error:
-            show_message(self.window(), "The request cannot be read", str(error))
-        else:
-            whole = adjustments_json(step) | request.params | request_json(request.messages, request.tools)
-            WholeText(self, "Request", whole_text(whole)).open()
+    def _read_whole(self) -> None:
+        self._whole.setEnabled(False)
+        self._reader.read_json(self._show_whole, self._fail)
+
+    def _show_whole(self, text: str) -> None:
+        self._whole.setEnabled(True)
+        WholeText(self.window(), "Request", text).open()  # this page goes when the call ends
+
+    def _fail(self, reason: str) -> None:
+        self._whole.setEnabled(True)
+        show_message(self.window(), "The request cannot be read", reason)
 
 
 class _Page(QWidget):

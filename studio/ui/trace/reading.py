@@ -2,16 +2,20 @@
 
 import asyncio
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
+from typing import TypeVar
 
 from PySide6.QtCore import QObject
 
 from studio.core.records import Span
 from studio.errors import StudioError
+from studio.store.journal import Journal
 from studio.traces.query_worker import QueryWorker
-from studio.traces.requests import Conversation, read_conversation
+from studio.traces.requests import Conversation, read_conversation, read_whole_request
 from studio.ui.client.turns import TurnState
 
+T = TypeVar("T")
 _QUICK_STEPS = 300  # a request that is made of more steps than this takes over 10 ms to put together
 _QUICK_TURNS = 10
 
@@ -27,31 +31,38 @@ class RequestReader(QObject):
 
     def read(self, latest: int, show: Callable[[Conversation], object], fail: Callable[[str], object]) -> None:
         """Give `show` the request with its latest messages, or `fail` the reason why it cannot be read."""
+        self._ask(partial(read_conversation, span_id=self._span.id, latest=latest), show, fail)
+
+    def read_json(self, show: Callable[[str], object], fail: Callable[[str], object]) -> None:
+        """Give `show` the whole request as JSON text."""
+        self._ask(partial(read_whole_request, span_id=self._span.id), show, fail)
+
+    def _ask(self, work: Callable[[Journal], T], show: Callable[[T], object], fail: Callable[[str], object]) -> None:
         if self._is_long():
-            task = asyncio.ensure_future(self._read_elsewhere(latest, show, fail))
+            task = asyncio.ensure_future(self._ask_elsewhere(work, show, fail))
             self.destroyed.connect(lambda: task.cancel())
             return
         try:
-            conversation = read_conversation(self._state.journal, self._span.id, latest)
+            result = work(self._state.journal)
         except StudioError as error:
             fail(str(error))
         else:
-            show(conversation)
+            show(result)
 
     def _is_long(self) -> bool:
         tree = self._state.tree
         run = tree.spans.get(self._span.parent_id or "")
         if run is None:
-            return False
+            return self._state.is_loading
         has_long_past = run.parent_id is None and self._state.turn.number > _QUICK_TURNS
         return has_long_past or len(tree.children(run)) > _QUICK_STEPS
 
-    async def _read_elsewhere(
-        self, latest: int, show: Callable[[Conversation], object], fail: Callable[[str], object]
+    async def _ask_elsewhere(
+        self, work: Callable[[Journal], T], show: Callable[[T], object], fail: Callable[[str], object]
     ) -> None:
         query_worker = QueryWorker(self._root)
         try:
-            show(await query_worker.ask(read_conversation, self._span.id, latest))
+            show(await query_worker.ask(work))
         except StudioError as error:
             fail(str(error))
         finally:

@@ -1,6 +1,5 @@
 """A model call's request, read as a conversation. What is new since the call before it is marked."""
 
-from collections.abc import Callable
 from typing import Any
 
 from PySide6.QtCore import Signal
@@ -24,10 +23,10 @@ class RequestView(QWidget):
 
     scroll_wanted = Signal(QWidget)
 
-    def __init__(self, make_reader: Callable[[QWidget], RequestReader], authored: str, exact: QWidget) -> None:
+    def __init__(self, reader: RequestReader, authored: str, exact: QWidget) -> None:
         """`authored` is the agent's own prompt of today, and `exact` the link to the whole request."""
         super().__init__()
-        self._reader = make_reader(self)
+        self._reader = reader
         self._authored = authored
         self._numbers: list[int] = []  # of the messages that are shown
         self._first_new: QWidget | None = None

@@ -1,8 +1,11 @@
+from contextlib import closing
 from itertools import count
 
 import pytest
 from PySide6.QtWidgets import QApplication, QCheckBox
 
+from studio.store.intents import rate_turn
+from studio.store.opening import journal_of
 from studio.ui.chat.turn_actions import TurnAction
 from tests.support.provider import call, fail, hang
 from tests.support.ui import click, press, shown_dialog, type_text, wait_until
@@ -236,3 +239,11 @@ def test_an_added_action_shows_under_the_answer_and_the_note(window):
     click(view.note, "Look")
     window.actions.trigger("chat.look")
     assert seen == [view.state] * 3
+
+
+def test_a_rating_by_another_program_shows_in_the_open_chat(window, root):
+    view = say(window, "Hello")
+    with closing(journal_of(root)) as journal, journal.database.transaction():
+        rate_turn(journal, view.state.id, -1, "Too short", bytes)
+    wait_until(lambda: "Too short" in visible_text(view))
+    assert view.answer_actions._buttons["chat.rate_bad"].isChecked()
