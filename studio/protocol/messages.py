@@ -8,6 +8,7 @@ from studio.core.events import Event
 from studio.core.records import Answer, Rating
 from studio.project.definitions import McpInterface, Thinking
 from studio.protocol.eval_results import CaseResult, PackedRow
+from studio.protocol.proposals import AnalystRequest
 from studio.traces.debugging import Action, Breakpoint, Edit
 from studio.traces.experiments.records import Plan, Progress
 from studio.traces.samples import RequestEdits
@@ -219,6 +220,12 @@ class DeleteExperiments(_Message):
     ids: list[str]
 
 
+class AskAnalyst(_Message):
+    """Have the analyst propose something. The reply's value is an `Analysis`, `Suggestions` or a `TeamDraft`."""
+
+    request: AnalystRequest
+
+
 class FindCause(_Message):
     """Find the step that makes a test fail. The reply's value is a `BlameResult`."""
 
@@ -279,7 +286,17 @@ class Ping(_Message):
 
 
 Debugging = SetBreakpoints | Resume | PlanRerun | RerunFrom | Replay | TakeSample
-Job = RunTests | FindCause | RunExperiment | DeleteExperiments | PreviewCase | Build | Import | UpgradeHistory
+Job = (
+    RunTests
+    | FindCause
+    | AskAnalyst
+    | RunExperiment
+    | DeleteExperiments
+    | PreviewCase
+    | Build
+    | Import
+    | UpgradeHistory
+)
 Attaching = ListenForDebugger | FindDebugger | CloseDebugger
 Workbench = DescribeTools | TryTool | TrySearch | CheckMcp | CheckApi | SignIn | SignOut | Attaching
 Command = (

@@ -40,6 +40,10 @@ async def do_job(root: Path, job: messages.Job, number: int, send_progress: Send
             from studio.worker.blame import find_cause_for
 
             return await find_cause_for(root, job, number, send_progress)
+        case messages.AskAnalyst(request):
+            from studio.worker.analyst import ask_analyst
+
+            return await ask_analyst(root, request, number, send_progress)
         case messages.PreviewCase(trace_id, name):
             from studio.evals.saving import preview_case
 

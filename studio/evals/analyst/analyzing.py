@@ -4,9 +4,10 @@ from contextlib import aclosing, closing
 from pathlib import Path
 from typing import Any
 
-from msgspec import Struct
+from msgspec import UNSET, Struct, UnsetType
 
 from studio.analysis.disclosure import analyst_model
+from studio.analysis.edits.yaml.writer import inline
 from studio.core.json_values import as_text
 from studio.core.records import Turn
 from studio.errors import StudioError
@@ -18,7 +19,6 @@ from studio.evals.analyst.proof import CasePasses, Prover, Target
 from studio.evals.analyst.reading import ProjectReader, TraceReader
 from studio.evals.harness import EvalHarness
 from studio.evals.judge import criteria_of
-from studio.evals.row_runner import expectations_in_words
 from studio.evals.runner import select
 from studio.project.eval_cases import Case, cases_of
 from studio.project.snapshot import ProjectSnapshot
@@ -50,7 +50,7 @@ class _Answer(Struct):
     lines: list[_Line] = []
     expect: dict[str, Any] = {}
     mocks: list[Mock] = []
-    answers: list[str] = []
+    answers: list[str] | UnsetType = UNSET
 
 
 class _Complaint(Struct, frozen=True):
@@ -178,7 +178,7 @@ class _Investigation:
         if complaint.note:
             parts.append(f"The author's complaint: {complaint.note}")
         if complaint.test:
-            expected = expectations_in_words(self._filled(complaint.test))
+            expected = _expectations_of(self._filled(complaint.test))
             parts.append(f"The test {complaint.test.case.path} expects: {expected}\nIt fails: {complaint.failure}")
         # Masked before they are cut, since half a secret is not recognised.
         chat = [
@@ -220,7 +220,7 @@ class _Investigation:
         analysis.edits = edits.files
         analysis.cautions = edits.cautions
         analysis.case = target.case.name
-        analysis.expected = self._mask(expectations_in_words(self._filled(target)))
+        analysis.expected = self._mask(_expectations_of(self._filled(target)))
         analysis.notes += _notes_on_case(self._filled(target), amendments)
         if amendments:
             self._settled_expect = amendments.expect
@@ -243,7 +243,7 @@ class _Investigation:
     def _amendments(self, answer: _Answer) -> Amendments:
         expect = checked_expect(answer.expect) if self._settled_expect is None else self._settled_expect
         mocks = checked_mocks(self._project, self._chat.chat.agent_id, answer.mocks)
-        return Amendments(expect, mocks, answer.answers)
+        return Amendments(expect, mocks, None if answer.answers is UNSET else answer.answers)
 
     def _filled(self, target: Target) -> Case:
         case = target.case
@@ -262,6 +262,12 @@ class _Investigation:
                     result.new_test.append(await record(harness, case))
                 except StudioError as error:
                     result.notes.append(f"The regression test has no recording yet. {self._mask(str(error))}")
+
+
+def _expectations_of(case: Case) -> str:
+    """Write each `expect` of a test in one line of YAML."""
+    written = (case.source.document.find(expectation.at) for expectation in case.expectations)
+    return "; ".join(inline(node, flow=True) for node in written if node)
 
 
 def _notes_on_case(case: Case, amendments: Amendments | None) -> list[str]:

@@ -39,7 +39,7 @@ class Amendments(Struct, frozen=True):
 
     expect: dict[str, Any]
     mocks: list[dict[str, Any]]
-    answers: list[str]  # if any, they replace those of the last turn
+    answers: list[str] | None  # if given, they replace those of the last turn
 
 
 class ChatCase(Struct, frozen=True):
@@ -112,7 +112,7 @@ class StoredChat:
         for turn in earlier:  # a fix may rightly change what they do, too
             if turn.pop("expect").get("status") == "failed":
                 turn["expect"] = {"status": "failed"}
-        if amendments.answers:
+        if amendments.answers is not None:
             last["answers"] = amendments.answers
         del last["expect"]
         last["expect"] = amendments.expect or {"status": "done"}

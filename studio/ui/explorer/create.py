@@ -48,17 +48,17 @@ class CheckedDialog(Dialog):
             error = str(failure)
         self.accept_button.setEnabled(not error)
         is_unfinished = not self.name.text() or self.name.text().endswith("/")
-        self._show_error(error if error and not is_unfinished else "")
+        self.show_error(error if error and not is_unfinished else "")
 
     def accept(self) -> None:
         try:
             self._make()
         except (StudioError, OSError) as error:
-            self._show_error(str(error))
+            self.show_error(str(error))
         else:
             super().accept()
 
-    def _show_error(self, text: str) -> None:
+    def show_error(self, text: str) -> None:
         self.error.setText(text)
         self.name.setAccessibleDescription(text)
         restyle(self.name, tone="error" if text else "")
@@ -74,12 +74,15 @@ class CreateDialogs:
         explorer: Explorer,
         navigator: Navigator,
         open_project: Callable[[Path], object],
+        describe_team: Callable[[QWidget, Path], object],
     ) -> None:
+        """`describe_team` takes the New Project dialog, and the folder that was chosen in it."""
         self._parent = parent
         self._workspace = workspace
         self._explorer = explorer
         self._navigator = navigator
         self._open_project = open_project
+        self._describe_team = describe_team
 
     def new_sub_agent(self) -> None:
         from studio.analysis.edits import create
@@ -200,6 +203,12 @@ class CreateDialogs:
             example = start.currentText() if start.currentIndex() else None
             self._open_project(create.new_project(folder(), example))
 
+        def describe() -> None:
+            if error := check():
+                dialog.show_error(error)
+            else:
+                self._describe_team(dialog, folder())
+
         dialog = CheckedDialog(self._parent, "New Project", check, make)
         location = QLineEdit(str(Path.home()))
         location.textChanged.connect(dialog.recheck)
@@ -209,6 +218,9 @@ class CreateDialogs:
         browse = Button("Browse…", "link", on_click=lambda: _choose_folder(dialog, "Location", location.setText))
         dialog.body.addWidget(browse, alignment=Qt.AlignmentFlag.AlignLeft)
         dialog.add_field("Start from", start)
+        dialog.body.addWidget(
+            Button("Describe a team…", "link", on_click=describe), alignment=Qt.AlignmentFlag.AlignLeft
+        )
         dialog.recheck()
         dialog.open()
 

@@ -32,7 +32,7 @@ from pathlib import Path
 
 from PySide6.QtCore import QTimer, Signal
 from PySide6.QtGui import QCloseEvent, QPaintEvent, QResizeEvent
-from PySide6.QtWidgets import QMainWindow, QMenuBar
+from PySide6.QtWidgets import QMainWindow, QMenuBar, QWidget
 
 from studio.analysis.workspace.workspace import Workspace
 from studio.ui.assistant.assistant import Assistant
@@ -155,7 +155,9 @@ class MainWindow(QMainWindow):
             problems=self.problems,
             palette=self.command_palette,
             session=self._session,
-            create=CreateDialogs(self, workspace, self.explorer, self.navigator, self._open_project),
+            create=CreateDialogs(
+                self, workspace, self.explorer, self.navigator, self._open_project, self._describe_team
+            ),
             begin_search=lambda: self.search.begin(),
             open_project=self._open_project,
         )
@@ -245,6 +247,7 @@ class MainWindow(QMainWindow):
             self._add_data_sets,
             self._add_experiments,
             self._add_causes,
+            self._add_analyst,
             self._add_playground,
             self._add_search,
         )
@@ -431,6 +434,22 @@ class MainWindow(QMainWindow):
         self.tests.failure_links.append(self.causes.failure_link)
         self.experiments.cell_links.append(self.causes.cell_link)
 
+    def _add_analyst(self) -> None:
+        from studio.ui.analyst.commands import AnalystCommands, AnalystServices
+
+        services = AnalystServices(
+            workspace=self.workspace,
+            actions=self.actions,
+            editors=self.editors,
+            preflight=self._preflight,
+            show_span=self.show_span,
+            open_location=self.navigator.open_location,
+            open_project=self._open_project,
+        )
+        self.analyst = AnalystCommands(self, services)
+        self.run_controller.add_turn_action(self.analyst.turn_action)
+        self.tests.failure_links.append(self.analyst.failure_link)
+
     def _add_search(self) -> None:
         self.search: SearchPanel = SearchPanel(self.workspace, self.actions, self.docks, self.editors, self.navigator)
         self.docks.add_bottom("search", "Search", self.search)
@@ -440,6 +459,12 @@ class MainWindow(QMainWindow):
 
     def _open_project(self, root: Path) -> None:
         self.actions.spawn(self.leave(root))
+
+    def _describe_team(self, dialog: QWidget, folder: Path) -> None:
+        if self.ready:
+            self.actions.spawn(self.analyst.describe_team(dialog, folder))
+        else:
+            show_message(dialog, "Describe a Team", "The open project is still being read. Try again in a moment.")
 
     async def _may_stop_work(self) -> bool:
         """Whether nothing is running, or the user agrees to stop it."""

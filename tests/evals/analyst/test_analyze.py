@@ -1,6 +1,7 @@
 """Analyze: what the outcome rests on, and what the analyst can see."""
 
 import asyncio
+import itertools
 import json
 
 import pytest
@@ -10,8 +11,8 @@ from studio.analysis.edits.proposals import fix_of
 from studio.errors import StudioError
 from studio.evals.runner import run_tests
 from studio.protocol.proposals import MAX_ATTEMPTS, AnalyzeChat, AnalyzeTest, Proof
-from tests.support.analyst import CARDS, EVALS, FIX, GREEDY, LOANS, USELESS, answer, edit
-from tests.support.harness import until
+from tests.support.analyst import CARDS, EVALS, FIX, GREEDY, LOANS, MAIN, USELESS, answer, edit
+from tests.support.harness import task, until
 from tests.support.provider import call, fail, hang
 
 CARD_TEST = f"=== {EVALS}/card.yaml\nmessage: My card\nmocks: [pay: {{returns: ok}}]\nexpect: {{went_to: cards}}\n"
@@ -37,7 +38,8 @@ async def test_a_proven_fix_comes_with_a_test_that_replays_and_fails_without_it(
 async def test_the_model_cannot_declare_a_useless_edit_resolved_nor_lower_the_bar(desk):
     easier = answer(USELESS, summary="Resolved!", expect={"never_called": ["block"]})
     analysis = await desk.analyze(answer(USELESS), easier)
-    assert (analysis.outcome, analysis.attempts, analysis.expected) == ("not resolved", MAX_ATTEMPTS, "loans")
+    assert (analysis.outcome, analysis.attempts) == ("not resolved", MAX_ATTEMPTS)
+    assert analysis.expected == "{went_to: [loans]}"
     assert len(desk.models.asked) == MAX_ATTEMPTS
     assert not analysis.new_test
 
@@ -115,6 +117,31 @@ async def test_the_case_of_a_later_turn_repeats_the_whole_chat(desk):
     analysis = await desk.analyze(answer(FIX))
     assert analysis.outcome == "resolved"
     assert "message: My card" in analysis.new_test[0].after
+
+
+async def test_a_failed_turn_needs_no_note_and_is_expected_to_answer(desk):
+    models = desk.models
+    desk.harness.provider.respond = lambda request: "" if request.system.startswith("main sleeps") else models(request)
+    desk.harness.write(f"=== {MAIN}\ndescription: Desk\nsystem_prompt: main sleeps\n")
+    desk.harness.write(f"=== {LOANS}\ndescription: mortgages\nsystem_prompt: loans\n")
+    done = await desk.chat()
+    assert done.status == "failed"
+    analysis = await desk.analyze(answer(edit(MAIN, " sleeps", ""), expect={}), request=AnalyzeChat(done.trace_id))
+    assert (analysis.outcome, analysis.expected) == ("resolved", "{status: done}")
+
+
+async def test_a_case_that_fails_only_sometimes_runs_ten_times(desk):
+    await desk.chat()
+    models = desk.models
+    routes = itertools.cycle(["loans", "cards", "cards"])
+
+    def respond(request):
+        is_unfixed = request.system.startswith("main") and "mortgages" not in json.dumps(request.body)
+        return task(next(routes)) if is_unfixed and not request.results else models(request)
+
+    desk.harness.provider.respond = respond
+    proof = (await desk.analyze(answer(FIX))).proof
+    assert (proof.passes_before, proof.passes_after, proof.runs) == (4, 10, 10)
 
 
 async def test_a_failed_row_is_its_own_case_and_runs_without_its_effects(desk):

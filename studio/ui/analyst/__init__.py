@@ -1,0 +1,1 @@
+"""Analyze, Suggest tests and Describe a team, in the window."""
