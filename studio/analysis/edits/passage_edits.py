@@ -55,6 +55,8 @@ def divide(passages: Sequence[Passage], text: str) -> Division:
             division.refusals.append("A description is sent as one line, and Studio writes the list around it.")
             new_text = passage.text
         else:
+            if not passage.text[:1].isspace():
+                new_text = new_text.lstrip()  # a stray space would turn a YAML block into one quoted line
             division.rewrites.append(Rewrite(origin, new_text))
             new_text = _as_sent(origin, new_text)
             if not passage.text and len(passages) > 1:
@@ -71,7 +73,7 @@ def _as_sent(origin: Origin, text: str) -> str:
         return inspect.cleandoc(text.strip())
     if origin.form == "rules":
         return listed_rules(_rules(text, ()))
-    return text.strip()
+    return text.strip("\n").rstrip()
 
 
 def _new_texts(passages: Sequence[Passage], original: str, text: str) -> list[str]:

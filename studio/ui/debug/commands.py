@@ -70,6 +70,7 @@ class DebugCommands(QObject):
         self._user_focus = user_focus
         self._has_taken_room = False  # for the paused turn, so a user who restores the panel is not overruled
         self._restores_panel = False
+        self._restores_chat = False  # it stood beside the Trace's tab until a pause took its room
         self.breakpoints = Breakpoints(workspace.root, self)
         self.pane = PausePane(runs)
         self._marks = GutterMarks(workspace, actions, editors, self.breakpoints)
@@ -192,7 +193,7 @@ class DebugCommands(QObject):
         self._actions.refresh()
 
     def _take_room(self) -> None:
-        """Maximise the Trace at the first pause of the open chat's turn, unless it has the room already."""
+        """Give the Trace the room of the editor and the chat, at the first pause of the open chat's turn."""
         docks = self._docks
         state = self.pane.state
         if self._has_taken_room or state is None or state.turn.chat_id != self._chat.transcript.chat_id:
@@ -200,7 +201,10 @@ class DebugCommands(QObject):
         if state.turn.status != "running":  # a background task must not take the editor away in the middle of a word
             return
         self._has_taken_room = True
-        if not docks.maximised and "trace" not in docks.shown_elsewhere:
+        if "trace" in docks.shown_elsewhere:
+            self._restores_chat = docks.is_shown("side")
+            docks.lend_side()
+        elif not docks.maximised:
             docks.show("trace")
             docks.set_maximised(True)
             self._restores_panel = True
@@ -212,6 +216,9 @@ class DebugCommands(QObject):
         self._has_taken_room = False
         if self._restores_panel:
             self._docks.set_maximised(False)
+        if self._restores_chat:
+            self._restores_chat = False
+            self._docks.show("chat")
 
     def _show_buttons(self) -> None:
         selected = self._selected()

@@ -5,8 +5,8 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
 from msgspec import convert
-from PySide6.QtCore import QTimer, Signal
-from PySide6.QtGui import QResizeEvent, QShowEvent
+from PySide6.QtCore import Qt, QTimer, Signal
+from PySide6.QtGui import QKeySequence, QResizeEvent, QShortcut, QShowEvent
 from PySide6.QtWidgets import QScrollArea, QWidget
 
 from studio.analysis.edits.passage_edits import change_for, line_of
@@ -104,6 +104,10 @@ class CallPlayground(QWidget):
         for part in (self._apply, self.note, self.cost):
             part.hide()
         self.replies.begin(self._recorded(), [])
+        try_keys = QShortcut(self)
+        try_keys.setContext(Qt.ShortcutContext.WidgetWithChildrenShortcut)
+        try_keys.setKeys([QKeySequence("Ctrl+Return"), QKeySequence("Ctrl+Enter")])
+        try_keys.activated.connect(self._submit)
         self.replies.go_on_wanted.connect(self._go_on)
         self._workspace.project_changed.connect(self._follow_project)
         self._reader = RequestReader(self, services.runs.root, state, span)
@@ -190,7 +194,6 @@ class CallPlayground(QWidget):
         self._apply.show()
         self.setFocusProxy(editor)
         editor.changed.connect(self._follow_typing)
-        editor.submitted.connect(self._submit)
         editor.earlier_wanted.connect(self._read_earlier)
         editor.field_added.connect(self._scroll_to)
         self._refresh()

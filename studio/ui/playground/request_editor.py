@@ -31,7 +31,6 @@ class RequestEditor(QWidget):
     """Edits one request. The latest messages have fields, and earlier ones and tools get theirs when asked for."""
 
     changed = Signal()
-    submitted = Signal()
     earlier_wanted = Signal()
     field_added = Signal(QWidget)
 
@@ -171,7 +170,6 @@ class RequestEditor(QWidget):
 
     def _connect(self, field: TextField) -> TextField:
         field.textChanged.connect(self.changed)
-        field.submitted.connect(self.submitted)
         return field
 
 

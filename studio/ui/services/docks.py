@@ -159,6 +159,14 @@ class Docks(QObject):
                 self._areas[name].show()
             self._lent = None
 
+    def lend_side(self) -> None:
+        """Hide the side again for the current work tab, if it was shown since that tab took its room."""
+        if self._lent is not None and self.is_shown("side"):
+            if self.side.isAncestorOf(self.widget.window().focusWidget()):
+                _focus_within(self._centre)
+            self._lent.add("side")
+            self.side.hide()
+
     def _set_shown(self, area: str, shown: bool) -> None:
         if (area, shown) in (("side", True), ("bottom", False)):  # neither can be while the bottom is maximised
             self.set_maximised(False)

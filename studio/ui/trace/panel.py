@@ -19,6 +19,7 @@ from studio.ui.trace.timeline import Timeline
 from studio.ui.widgets import EmptyState, plain_title, popup_menu
 
 REPAINT_MS = 100
+_LAYOUT_MS = 20  # by then the panel has its new size
 # How the width is shared between the table and what stands beside it. Qt scales these to fit.
 _LOW_SHARES = [6200, 3800]
 _ROOMY_SHARES = [4200, 5800]
@@ -94,7 +95,11 @@ class TracePanel(QStackedWidget):
         self._is_roomy = is_roomy
         if not is_roomy:
             self.details.leave_playground()
+            QTimer.singleShot(_LAYOUT_MS, self, self._scroll_to_current)
         self.arrange()
+
+    def _scroll_to_current(self) -> None:
+        self.table.scrollTo(self.table.currentIndex())
 
     def arrange(self) -> None:
         """Share the width among the columns that are shown, as the user last did or else by their need."""

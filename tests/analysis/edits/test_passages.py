@@ -236,3 +236,11 @@ def test_any_text_reads_back_from_its_docstring(root, text):
     project = load(root)
     change = change_for(project, [Rewrite(Origin(FLOWS, "docstring", ("payoff",)), text)])
     assert read_flows(FLOWS, edited(project.sources[FLOWS].text, change.edits)).flows[0].docstring == text
+
+
+def test_a_stray_space_before_a_prompt_leaves_its_block_as_it_was(root):
+    before = (root / BANK).read_text()
+    sent = prompt_of(root, TOP)
+    division, _ = apply(root, Origins(load(root), TOP).of_prompt(sent), f"  Now. {sent}")
+    assert (root / BANK).read_text() == before.replace("You run", "Now. You run")
+    assert division.text == prompt_of(root, TOP)

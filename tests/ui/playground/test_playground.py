@@ -260,3 +260,11 @@ def test_edits_stay_while_other_steps_are_read(window):
     assert window.trace.inspector.isVisible()
     assert "Mine." in open_playground(window).editor.prompt.text
     assert len(window.playground._pages) == 1
+
+
+def test_the_shortcut_tries_also_after_a_model_was_added(window):
+    page = open_playground(window)
+    click(page, "+ Model")
+    type_text(window, "small\n")
+    press(window, "Ctrl+Return")
+    wait_until(lambda: page.cost.text().startswith("6 samples"))

@@ -238,3 +238,30 @@ def test_the_canvas_shows_the_path_time_cost_and_errors_of_the_chosen_turn(windo
     )
     click(window, "Hide the turn")
     assert canvas.highlights.visits is None
+
+
+def test_the_selected_step_stays_in_sight_when_the_tab_closes(window):
+    state = run_turn(window).state
+    window.show_span(state.id)
+    press(window, "Ctrl+Shift+O")
+    table = window.trace.table
+    wait_until(lambda: table.height() > 500)
+    window.show_span(table.rows.spans[-1].id)
+    press(window, "Ctrl+Shift+O")
+    wait_until(lambda: table.isVisible() and table.height() < 300)
+    wait_until(lambda: table.viewport().rect().contains(table.visualRect(table.currentIndex()).center()))
+
+
+def test_a_pause_in_the_tab_borrows_the_room_of_the_chat(window):
+    window.show_span(run_turn(window).state.id + ".m1")
+    press(window, "Ctrl+Shift+G")
+    window.actions.trigger("debug.play")
+    press(window, "Ctrl+L")
+    send_message(window, "Go")
+    wait_until(lambda: window.debugging.pane.current and not window.chat.isVisible())
+    wait_until(lambda: window.playground.page.editor.isVisible())
+    window.actions.trigger("debug.play")
+    press(window, "F5")
+    wait_for_turn(window, "done")
+    wait_until(window.chat.isVisible)
+    assert (window.width(), window.height()) == (1280, 720)
