@@ -66,6 +66,8 @@ class Proof(Struct, frozen=True):
     failure: str = ""  # why the case still fails with the edits
     other_rows: int = 0  # the other tests and rows that were judged
     broken: tuple[str, ...] = ()  # for each that passes only without the edits: its name, and why
+    failing_anyway: int = 0  # of the other rows: those that fail on both sides, and so can show no harm
+    unjudged: tuple[str, ...] = ()  # for each that had an error without the edits: its name, and why
     experiment_ids: tuple[str, ...] = ()
 
     @property
@@ -73,7 +75,12 @@ class Proof(Struct, frozen=True):
         if self.passes_after <= self.passes_before:
             return "not resolved"
         mostly_failed = self.passes_before * 2 <= self.runs  # else a clean sweep may be luck
-        return "resolved" if mostly_failed and self.passes_after == self.runs and not self.broken else "partly"
+        return "resolved" if mostly_failed and not self.needs_other_edits and not self.unjudged else "partly"
+
+    @property
+    def needs_other_edits(self) -> bool:
+        """Whether the edits fall short themselves. More attempts cannot make up for weak evidence."""
+        return self.passes_after < self.runs or bool(self.broken)
 
 
 class Analysis(Struct, kw_only=True):
@@ -109,8 +116,10 @@ class Analysis(Struct, kw_only=True):
         if proof.failure:
             lines.append(f"It still fails: {proof.failure}")
         if proof.other_rows:
-            lines.append(f"Other tests and rows: {proof.other_rows:,} run, {len(proof.broken):,} broken by the edits.")
-        return [*lines, *proof.broken]
+            anyway = f", {proof.failing_anyway:,} failing either way" if proof.failing_anyway else ""
+            counts = f"{proof.other_rows:,} run, {len(proof.broken):,} broken by the edits{anyway}"
+            lines.append(f"Other tests and rows: {counts}.")
+        return [*lines, *proof.broken, *proof.unjudged]
 
 
 class SuggestedTest(Struct, frozen=True):

@@ -8,6 +8,7 @@ from msgspec import ValidationError, convert, json
 
 from studio.analysis.disclosure import analyst_model
 from studio.api.code_agents import Agent, Function, source_of
+from studio.core.events import Done
 from studio.core.records import ANALYST_ORIGIN, CODE_PREFIX
 from studio.errors import StudioError
 from studio.project.snapshot import ProjectSnapshot
@@ -21,6 +22,7 @@ OnStage = Callable[[str, int, int], None]  # what is being done, the runs that a
 
 _NAME = "analyst"
 _MAX_MODEL_CALLS = 12  # for one answer
+_MODEL_IS_LOST = ("invalid_answer", "limit_reached", "empty_reply", "repeated_call", "context_full")  # failure codes
 
 
 class Refused(StudioError):
@@ -51,27 +53,21 @@ class Analyst(Generic[Reply]):
         self, project: ProjectSnapshot, prompt: str, reply_type: type[Reply], tools: Sequence[Function] = ()
     ) -> None:
         self.trace_ids: list[str] = []
+        self._project = project
+        self._prompt = prompt
         self._reply_type = reply_type
-        self._chat_id: str | None = None
-        agent = Agent(
-            name=_NAME,
-            model=analyst_model(project).name,
-            system_prompt=prompt,
-            tools=[{tool: {"read_only": True}} for tool in tools],
-            output_schema=_schema_of(reply_type),
-            copies=False,
-            max_iterations=_MAX_MODEL_CALLS,
-        )
-        source = source_of(agent, project.root, project.team.config)
-        self._runtime = Runtime(project.root, origin=ANALYST_ORIGIN, source=source)
+        self._first_message = ""
+        self._start_chat(tools)
 
     async def ask(self, message: str) -> Reply:
         """Send the chat's next message. Raises NoAnswer if the turn fails, and Refused if its answer is malformed."""
-        request = TurnRequest(CODE_PREFIX + _NAME, message, chat_id=self._chat_id, unattended=self._chat_id is None)
-        done = await self._runtime.turn(request, lambda event: None)
-        self._chat_id = done.chat_id
-        if done.trace_id:
-            self.trace_ids.append(done.trace_id)
+        self._first_message = self._first_message or message
+        done = await self._turn(message)
+        if self._has_tools and done.failure and done.failure.code in _MODEL_IS_LOST:
+            # Many servers hold a model to the schema only if it has no tools. The first message has the main evidence.
+            await self._runtime.aclose()
+            self._start_chat(())
+            done = await self._turn("\n\n".join(dict.fromkeys([self._first_message, message])))
         if done.status != "done":
             raise NoAnswer(f"The model gave no usable answer. {done.error}")
         try:
@@ -81,6 +77,30 @@ class Analyst(Generic[Reply]):
 
     async def aclose(self) -> None:
         await self._runtime.aclose()
+
+    def _start_chat(self, tools: Sequence[Function]) -> None:
+        project = self._project
+        agent = Agent(
+            name=_NAME,
+            model=analyst_model(project).name,
+            system_prompt=self._prompt,
+            tools=[{tool: {"read_only": True}} for tool in tools],
+            output_schema=_schema_of(self._reply_type),
+            copies=False,
+            max_iterations=_MAX_MODEL_CALLS,
+        )
+        source = source_of(agent, project.root, project.team.config)
+        self._runtime = Runtime(project.root, origin=ANALYST_ORIGIN, source=source)
+        self._has_tools = bool(tools)
+        self._chat_id: str | None = None
+
+    async def _turn(self, message: str) -> Done:
+        request = TurnRequest(CODE_PREFIX + _NAME, message, chat_id=self._chat_id, unattended=self._chat_id is None)
+        done = await self._runtime.turn(request, lambda event: None)
+        self._chat_id = done.chat_id
+        if done.trace_id:
+            self.trace_ids.append(done.trace_id)
+        return done
 
 
 def _schema_of(reply_type: type) -> dict[str, Any]:

@@ -14,7 +14,7 @@ from studio.errors import StudioError
 from studio.evals.analyst.agent import Analyst, OnStage, Refused, prompt_text
 from studio.evals.analyst.chat_case import Amendments, ChatCase, StoredChat
 from studio.evals.analyst.editing import Replacement, checked_edits, files_of
-from studio.evals.analyst.new_tests import Mock, checked_expect, checked_mocks, project_with, record
+from studio.evals.analyst.new_tests import Expect, Mock, checked_mocks, project_with, record
 from studio.evals.analyst.proof import CasePasses, Prover, Target
 from studio.evals.analyst.reading import ProjectReader, TraceReader
 from studio.evals.harness import EvalHarness
@@ -46,9 +46,9 @@ class _Answer(Struct):
     summary: str
     cause: str
     steps: list[int]
+    expect: Expect
     edits: list[Replacement]
     lines: list[_Line] = []
-    expect: dict[str, Any] = {}
     mocks: list[Mock] = []
     answers: list[str] | UnsetType = UNSET
 
@@ -227,7 +227,7 @@ class _Investigation:
         if _RANKS[analysis.outcome] >= _RANKS[self._best.outcome]:
             self._best = analysis
             self._best_case = chat_case
-        if analysis.outcome == "resolved":
+        if not analysis.proof.needs_other_edits:
             return None
         evidence = "\n".join(analysis.proof_lines()[:10])
         return f"Your edits were tried, and are not enough. Evidence:\n{evidence}\nAnswer again, with better edits."
@@ -241,7 +241,7 @@ class _Investigation:
         return Analysis(summary=answer.summary, cause=answer.cause, steps=steps, lines=list(dict.fromkeys(lines)))
 
     def _amendments(self, answer: _Answer) -> Amendments:
-        expect = checked_expect(answer.expect) if self._settled_expect is None else self._settled_expect
+        expect = answer.expect.as_keys() if self._settled_expect is None else self._settled_expect
         mocks = checked_mocks(self._project, self._chat.chat.agent_id, answer.mocks)
         return Amendments(expect, mocks, None if answer.answers is UNSET else answer.answers)
 

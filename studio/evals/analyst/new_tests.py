@@ -8,7 +8,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from msgspec import Struct
+from msgspec import Struct, to_builtins
+from msgspec.structs import replace
 
 from studio.analysis.edits.create import case_name_error
 from studio.errors import StudioError
@@ -24,8 +25,6 @@ from studio.project.snapshot import ProjectSnapshot
 from studio.project.uses import agents_reached
 from studio.traces.experiments.records import FileEdit, Variant
 
-# Not `check`, which runs code, nor `status`, with which a broken agent could pass.
-_EXPECTATIONS = ("went_to", "never_went_to", "called", "never_called", "contains", "not_contains", "judge")
 _LONGEST_NAME = 40
 
 
@@ -36,11 +35,38 @@ class Mock(Struct):
     returns: Any = None
 
 
-def checked_expect(expect: dict[str, Any]) -> dict[str, Any]:
-    """Give the expectations without the empty ones. Raises Refused for a key that the analyst may not use."""
-    for key in expect.keys() - set(_EXPECTATIONS):
-        raise Refused(f"`expect` has no key `{key}`. Use {', '.join(_EXPECTATIONS)}.")
-    return {key: value for key, value in expect.items() if value}
+class Argument(Struct):
+    """A value that a call of a tool must have."""
+
+    tool: str
+    name: str
+    value: str | int | float | bool
+
+
+class Expect(Struct, forbid_unknown_fields=True, omit_defaults=True):
+    """What the analyst may expect. Not `check`, which runs code, nor `status`, with which a broken agent could pass.
+
+    It holds no free mapping, since providers cannot hold a model to a schema with one.
+    """
+
+    went_to: list[str] = []
+    never_went_to: list[str] = []
+    called: list[str] = []
+    never_called: list[str] = []
+    arguments: list[Argument] = []
+    contains: list[str] = []
+    not_contains: list[str] = []
+    judge: list[str] = []
+
+    def as_keys(self) -> dict[str, Any]:
+        """Give it as a test's `expect`, without the empty keys."""
+        keys: dict[str, Any] = to_builtins(replace(self, arguments=[], called=[]))
+        calls: dict[str, dict[str, Any]] = {tool: {} for tool in self.called}
+        for argument in self.arguments:
+            calls.setdefault(argument.tool, {})[argument.name] = argument.value
+        if calls:
+            keys["called"] = [{"name": tool, "with": values} if values else tool for tool, values in calls.items()]
+        return keys
 
 
 def checked_mocks(project: ProjectSnapshot, agent_id: str, mocks: list[Mock]) -> list[dict[str, Any]]:

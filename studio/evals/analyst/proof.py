@@ -107,19 +107,7 @@ class Prover:
         if not others:
             return proof, notes
         results = await self._run(f"{title}: running the other tests", _with_fix(self._plan_for(others), edits))
-        judged = 0
-        broken = []
-        for index, row in enumerate(results.rows):
-            before, after = results.shown_cell(index, _BEFORE), results.shown_cell(index, _AFTER)
-            if (row.test, row.id) == (target.case.name, target.row_id):
-                continue
-            if before is None or after is None or not before.is_judged:
-                raise StudioError(f"The test {row.name} could not be run. {before.reason if before else ''}".strip())
-            judged += 1
-            if before.status == "passed" and after.status != "passed":
-                broken.append(f"{row.name}: {one_line(after.reason, 300)}")
-        experiment_ids = (*proof.experiment_ids, results.experiment.id)
-        return replace(proof, other_rows=judged, broken=tuple(broken), experiment_ids=experiment_ids), notes
+        return _with_other_rows(proof, results, target), notes
 
     def _tests_concerned(self, target: Case, edits: CheckedEdits) -> list[Case]:
         """List the tests beside the case, and those of any other agent that can reach an edited one."""
@@ -175,6 +163,36 @@ class Prover:
 
     def _report(self, stage: str, progress: Progress) -> None:
         self._on_stage(stage, progress.done, progress.total)
+
+
+def _with_other_rows(proof: Proof, results: Results, target: Target) -> Proof:
+    """Add to the proof how the other tests fared."""
+    judged = 0
+    failing_anyway = 0
+    broken = []
+    unjudged = []
+    for index, row in enumerate(results.rows):
+        if (row.test, row.id) == (target.case.name, target.row_id):
+            continue
+        (before,), (after,) = results.cells(index, _BEFORE), results.cells(index, _AFTER)
+        if after.status == "passed":
+            judged += 1
+        elif not before.is_judged:
+            unjudged.append(f"{row.name} could not be run: {one_line(before.reason, 300)}")
+        else:
+            judged += 1
+            if before.status == "passed":
+                broken.append(f"{row.name}: {one_line(after.reason, 300)}")
+            else:
+                failing_anyway += 1
+    return replace(
+        proof,
+        other_rows=judged,
+        broken=tuple(broken),
+        failing_anyway=failing_anyway,
+        unjudged=tuple(unjudged),
+        experiment_ids=(*proof.experiment_ids, results.experiment.id),
+    )
 
 
 def _with_fix(plan: Plan, edits: CheckedEdits) -> Plan:

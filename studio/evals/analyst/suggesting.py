@@ -12,7 +12,7 @@ from studio.analysis.edits.values import set_value
 from studio.errors import StudioError
 from studio.evals.analyst.agent import Analyst, OnStage, Refused, prompt_text
 from studio.evals.analyst.editing import files_of
-from studio.evals.analyst.new_tests import Mock, checked_expect, checked_mocks, errors_in, new_case, record
+from studio.evals.analyst.new_tests import Expect, Mock, checked_mocks, errors_in, new_case, record
 from studio.evals.analyst.reading import ProjectReader, first_page
 from studio.evals.drafting import written_case
 from studio.evals.harness import EvalHarness
@@ -30,12 +30,17 @@ _HEADER = "# Written by Suggest tests."
 _SKIP_REASON = "It failed when it was suggested. Mend the test or the agent, remove this line, and record it."
 
 
+class _Input(Struct):
+    name: str
+    value: str | int | float | bool
+
+
 class _Test(Struct):
     name: str
     message: str
-    expect: dict[str, Any]
+    expect: Expect
     description: str = ""
-    inputs: dict[str, Any] = {}
+    inputs: list[_Input] = []
     answers: list[str] = []
     mocks: list[Mock] = []
 
@@ -115,13 +120,13 @@ def _valid_cases(
 
 
 def _keys(project: ProjectSnapshot, agent_id: str, test: _Test) -> dict[str, Any]:
-    expect = checked_expect(test.expect)
+    expect = test.expect.as_keys()
     if not expect:
         raise Refused("It expects nothing.")
     model = analyst_model(project).name
     keys = {
         "description": test.description,
-        "inputs": test.inputs,
+        "inputs": {given.name: given.value for given in test.inputs},
         "message": test.message,
         "answers": test.answers,
         "mocks": checked_mocks(project, agent_id, test.mocks),

@@ -5,13 +5,12 @@ from dataclasses import dataclass
 from functools import partial
 
 from PySide6.QtCore import Qt
-from PySide6.QtWidgets import QBoxLayout, QScrollArea, QWidget
+from PySide6.QtWidgets import QBoxLayout
 
 from studio.protocol.proposals import Analysis, Outcome, Suggestions
-from studio.ui.client.jobs import Progress
-from studio.ui.editor.tabs import WorkTab
+from studio.ui.editor.job_tab import JobTab
 from studio.ui.theme import theme
-from studio.ui.widgets import STRETCH, Button, ElidedLabel, IconLabel, Label, column, plain_tooltip, row, scrolling
+from studio.ui.widgets import STRETCH, Button, ElidedLabel, IconLabel, Label, plain_tooltip, row
 from studio.ui.widgets.reports import DifferenceColors
 from studio.ui.widgets.styles import StatusStyle
 from studio.ui.widgets.values import ValueBox
@@ -36,48 +35,37 @@ class AnalystLinks:
     open_location: Callable[[str, int], object]
 
 
-class AnalystView(WorkTab):
+class AnalystView(JobTab):
     """A heading, a line of progress while the analyst works, and a page for how it ended."""
 
     def __init__(self, links_to: AnalystLinks) -> None:
-        super().__init__("analyst")
         self._links_to = links_to
-        self._subject = ElidedLabel("", "title")
-        self._progress = Progress("Progress")
-        self._progress.setFixedWidth(160)
-        self._status = ElidedLabel("", "muted")
         self._cancel = Button("Cancel", on_click=links_to.cancel)
         self._review = Button("", "primary", on_click=links_to.review)
-        self._area = QScrollArea()
-        self._area.setAccessibleName("Proposal")
-        heading = row(self._subject, STRETCH, self._cancel, self._review, margins=(20, 16, 20, 6))
-        line = row(self._progress, self._status, STRETCH, margins=(20, 0, 20, 12), spacing=10)
-        parts = column(heading, line, self._area)
-        parts.setStretchFactor(self._area, 1)
-        self.setLayout(parts)
+        super().__init__("analyst", "Proposal", [self._cancel, self._review])
 
     def begin(self, subject: str, disclosure: str) -> None:
-        self._subject.setText(subject)
-        self._new_page().addWidget(Label(disclosure, "muted", wrap=True))
+        self.subject.setText(subject)
+        self.new_page().addWidget(Label(disclosure, "muted", wrap=True))
         self._review.hide()
         self._cancel.show()
-        self.setFocusProxy(self._area)
+        self.setFocusProxy(self.area)
         self.show_stage("Starting")
 
     def show_stage(self, stage: str, done: int = 0, total: int = 0) -> None:
-        self._status.setText(f"{stage}… {done:,} of {total:,}" if total else f"{stage}…")
-        self._progress.count(done, total)
+        self.status.setText(f"{stage}… {done:,} of {total:,}" if total else f"{stage}…")
+        self.progress.count(done, total)
 
     def show_ending(self, text: str, tone: str) -> None:
         """Show that the work was cancelled or broke off."""
-        _add_texts(self._new_page(), [text], tone)
+        _add_texts(self.new_page(), [text], tone)
         self._end("", "")
 
     def show_applied(self, text: str) -> None:
         self._end(text, "")
 
     def show_analysis(self, analysis: Analysis, difference: str) -> None:
-        page = self._new_page()
+        page = self.new_page()
         style = _STYLES[analysis.outcome]
         page.addLayout(row(IconLabel(style.icon, style.tone), Label(style.text, "strong"), STRETCH))
         if analysis.proof:
@@ -102,7 +90,7 @@ class AnalystView(WorkTab):
         self._end(status, "" if analysis.outcome == "not resolved" else "Review Edits…")
 
     def show_suggestions(self, suggestions: Suggestions) -> None:
-        page = self._new_page()
+        page = self.new_page()
         for test in suggestions.tests:
             _add_heading(page, test.name, "failed, so it gets skip" if test.failure else "passed, and is recorded")
             _add_texts(page, [test.failure] if test.failure else [], "warning")
@@ -123,7 +111,7 @@ class AnalystView(WorkTab):
             page.addLayout(row(link, text, STRETCH, spacing=14))
 
     def _add_own_traces(self, page: QBoxLayout, trace_ids: list[str]) -> None:
-        titles = ["Show the Analyst's Trace", *(f"Attempt {number}" for number in range(2, len(trace_ids) + 1))]
+        titles = ["Show the Analyst's Trace", *(f"Turn {number}" for number in range(2, len(trace_ids) + 1))]
         links = [self._span_link(title, trace_id) for title, trace_id in zip(titles, trace_ids, strict=False)]
         page.addSpacing(8)
         page.addLayout(row(*links, STRETCH, spacing=14))
@@ -131,17 +119,9 @@ class AnalystView(WorkTab):
     def _span_link(self, title: str, span_id: str) -> Button:
         return Button(title, "link", on_click=partial(self._links_to.show_span, span_id))
 
-    def _new_page(self) -> QBoxLayout:
-        page = QWidget()
-        body = column(margins=(20, 14, 20, 16), spacing=8)
-        body.setAlignment(Qt.AlignmentFlag.AlignTop)
-        page.setLayout(body)
-        scrolling(self._area, page)
-        return body
-
     def _end(self, status: str, review_title: str) -> None:
-        self._status.setText(status)
-        self._progress.hide()
+        self.status.setText(status)
+        self.progress.hide()
         self._cancel.hide()
         self._review.set_title(review_title)
         self._review.setVisible(bool(review_title))

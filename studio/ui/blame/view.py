@@ -4,12 +4,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
-from PySide6.QtCore import Qt
-from PySide6.QtWidgets import QBoxLayout, QScrollArea, QWidget
+from PySide6.QtWidgets import QBoxLayout, QWidget
 
 from studio.protocol.blame import BlameResult, Cause, ChangedLine
-from studio.ui.client.jobs import Progress
-from studio.ui.editor.tabs import WorkTab
+from studio.ui.editor.job_tab import JobTab
 from studio.ui.theme import theme
 from studio.ui.widgets import (
     STRETCH,
@@ -17,11 +15,9 @@ from studio.ui.widgets import (
     ElidedLabel,
     IconLabel,
     Label,
-    column,
     plain_tooltip,
     quoted_names,
     row,
-    scrolling,
 )
 from studio.ui.widgets.values import FittedText, ValueBox
 from studio.util.wording import counted
@@ -44,31 +40,19 @@ class CauseLinks:
     open_location: Callable[[str, int], object]
 
 
-class CauseView(WorkTab):
+class CauseView(JobTab):
     """A heading, a line of progress while the search runs, and a page for how it ended."""
 
     def __init__(self, links_to: CauseLinks) -> None:
-        super().__init__("cause")
         self._links_to = links_to
-        self.subject = ElidedLabel("", "title")
-        self.progress = Progress("Progress")
-        self.progress.setFixedWidth(160)
-        self.status = ElidedLabel("", "muted")
         self._cancel = Button("Cancel", on_click=links_to.cancel)
         self._again = Button("Search Again", on_click=links_to.search_again)
-        self._area = QScrollArea()
-        self._area.setAccessibleName("Cause")
-        heading = row(self.subject, STRETCH, self._cancel, self._again, margins=(20, 16, 20, 6))
-        line = row(self.progress, self.status, margins=(20, 0, 20, 12), spacing=10)
-        line.setStretchFactor(self.status, 1)
-        parts = column(heading, line, self._area)
-        parts.setStretchFactor(self._area, 1)
-        self.setLayout(parts)
+        super().__init__("cause", "Cause", [self._cancel, self._again])
 
     def begin(self, subject: str) -> None:
         self.subject.setText(f"Why does {subject} fail?")
         self.show_stage("Starting", 0)
-        self._new_page().addWidget(Label(_WHAT_RUNS, "muted", wrap=True))
+        self.new_page().addWidget(Label(_WHAT_RUNS, "muted", wrap=True))
         self._set_busy(True)
 
     def show_stage(self, stage: str, runs: int) -> None:
@@ -77,7 +61,7 @@ class CauseView(WorkTab):
     def show_ending(self, text: str, tone: str, details: str = "") -> None:
         """Show that the search was cancelled or broke off."""
         self.status.setText("")
-        page = self._new_page()
+        page = self.new_page()
         page.addWidget(Label(quoted_names(text[:_SHOWN_CHARS]), tone=tone, wrap=True))
         if details:
             page.addWidget(ValueBox("Details", details))
@@ -85,7 +69,7 @@ class CauseView(WorkTab):
 
     def show_result(self, result: BlameResult) -> None:
         self.status.setText(f"It took {counted(result.reruns, 'run')}.")
-        page = self._new_page()
+        page = self.new_page()
         if result.cause:
             heading = IconLabel("error", "error"), Label(_title_of(result.cause), "strong")
         else:
@@ -119,14 +103,6 @@ class CauseView(WorkTab):
         text.setFont(theme.code_font(small=True))
         page.addLayout(row(place, text, STRETCH, spacing=14))
 
-    def _new_page(self) -> QBoxLayout:
-        page = QWidget()
-        body = column(margins=(20, 14, 20, 16), spacing=8)
-        body.setAlignment(Qt.AlignmentFlag.AlignTop)
-        page.setLayout(body)
-        scrolling(self._area, page)
-        return body
-
     def _set_busy(self, is_busy: bool) -> None:
         had_focus = self.isAncestorOf(self.window().focusWidget())
         self._cancel.setVisible(is_busy)
@@ -135,7 +111,7 @@ class CauseView(WorkTab):
             self.progress.count()
         else:
             self.progress.hide()
-        self.setFocusProxy(self._cancel if is_busy else self._area)
+        self.setFocusProxy(self._cancel if is_busy else self.area)
         if had_focus:
             self.setFocus()
 

@@ -61,13 +61,20 @@ async def test_a_fix_that_breaks_another_test_is_partly_until_it_is_mended(desk)
         ({"went_to": ["cards"]}, "already meets"),
         ({}, "already meets"),
         ({"went_to": ["nobody"]}, "nobody"),
-        ({"check": ["Reset"]}, "no key `check`"),
+        ({"check": ["Reset"]}, "check"),
+        ({"arguments": [{"tool": "pay", "name": "amount", "value": 5}]}, "already meets"),
     ],
 )
 async def test_a_case_that_could_prove_nothing_is_refused(desk, expect, reason):
     analysis = await desk.analyze(answer(FIX, expect=expect), answer())
     assert reason in desk.models.asked[1].goal
     assert (analysis.outcome, analysis.edits) == ("not resolved", [])
+
+
+async def test_an_expected_argument_becomes_part_of_the_case(desk):
+    expect = {"called": ["pay"], "arguments": [{"tool": "pay", "name": "amount", "value": 6}]}
+    analysis = await desk.analyze(answer(FIX, expect=expect), answer())
+    assert (analysis.outcome, analysis.expected) == ("not resolved", "{called: [{name: pay, with: {amount: 6}}]}")
 
 
 async def test_a_fault_that_is_gone_from_todays_files_gives_no_credit_to_an_edit(desk):
@@ -175,6 +182,22 @@ async def test_a_model_that_fails_ends_the_analysis_with_its_error(desk):
     analysis = await desk.analyze(fail(401, "Wrong key"))
     assert (analysis.outcome, analysis.attempts, len(analysis.trace_ids)) == ("not resolved", 1, 1)
     assert "Wrong key" in analysis.notes[0]
+
+
+async def test_a_model_that_cannot_keep_to_the_form_is_asked_without_tools(desk):
+    analysis = await desk.analyze("Well", "Hm", "No", answer(FIX))
+    last = desk.models.asked[-1]
+    assert (analysis.outcome, last.tools, last.goal) == ("resolved", [], desk.models.asked[0].goal)
+    assert "response_format" in last.body
+
+
+async def test_another_test_that_cannot_be_run_leaves_the_fix_partly_proven(desk):
+    desk.harness.write(f"=== {EVALS}/down.yaml\nmessage: Outage\n")
+    models = desk.models
+    desk.harness.provider.respond = lambda request: fail(400, "Down") if request.goal == "Outage" else models(request)
+    analysis = await desk.analyze(answer(FIX))
+    assert (analysis.outcome, analysis.attempts) == ("partly", 1)
+    assert analysis.proof.unjudged[0].startswith("main/down could not be run")
 
 
 async def test_cancelling_closes_the_request(desk):
