@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.harness import echo, task, until
+from tests.support.processes import accept_ctrl_c
 from tests.support.provider import call, fail, hang
 
 
@@ -125,8 +126,7 @@ def test_mistakes_name_their_cause_without_a_traceback(bank, words, status, caus
 def test_ctrl_c_stops_the_turn(bank):
     bank.respond(main=hang("So far"))
     command = [sys.executable, "-m", "studio", "run", bank.root, "main", "Hi", "--events"]
-    listening = {"preexec_fn": lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)}
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, **listening) as process:
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, preexec_fn=accept_ctrl_c) as process:
         next(line for line in process.stdout if b"text_delta" in line)
         process.send_signal(signal.SIGINT)
         last = json.loads(process.stdout.readlines()[-1])

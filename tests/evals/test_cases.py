@@ -81,4 +81,6 @@ def test_cases_are_listed_by_agent_and_path(tmp_path):
 def test_the_manuals_examples_are_sound_cases():
     page = (Path(__file__).parents[2] / "docs" / "testing.md").read_text("utf-8")
     cases = [text for text in re.findall(r"```yaml\n(.*?)```", page, re.DOTALL) if "message:" in text]
-    assert [read_case("one.yaml", text).problems for text in cases] == [[], [], []]
+    assert len(cases) >= 3
+    for text in cases:
+        assert read_case("one.yaml", text).problems == []

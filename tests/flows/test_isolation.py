@@ -12,7 +12,7 @@ from studio.flows import process
 from studio.runtime.flows.standalone import FlowError
 from tests.flows.helpers import direct, results
 from tests.support.harness import RuntimeHarness, echo, until
-from tests.support.processes import has_ended, linux_only
+from tests.support.processes import accept_ctrl_c, has_ended, linux_only
 from tests.support.provider import call
 from tests.support.serving import serve_process
 
@@ -213,7 +213,7 @@ async def test_no_worker_or_child_of_one_outlives_studio(harness, how):
     harness.agents(main="tools: [hire]")
     harness.respond(main=call("hire"))
     command = [sys.executable, "-m", "studio", "run", harness.root, "main", "Go"]
-    studio = await asyncio.create_subprocess_exec(*command, stderr=subprocess.DEVNULL)
+    studio = await asyncio.create_subprocess_exec(*command, stderr=subprocess.DEVNULL, preexec_fn=accept_ctrl_c)
     await until(lambda: len(harness.log) == 3)
     studio.send_signal(how)
     await studio.wait()

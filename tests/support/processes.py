@@ -1,5 +1,6 @@
 """Watching a process that a test started, and giving it a full disk."""
 
+import signal
 import sys
 from pathlib import Path
 
@@ -26,3 +27,8 @@ def set_room(pid, has_room):
 
     _, most = resource.prlimit(pid, resource.RLIMIT_FSIZE)
     resource.prlimit(pid, resource.RLIMIT_FSIZE, (most if has_room else 1, most))
+
+
+def accept_ctrl_c():
+    """For `preexec_fn`. A test run that was started in the background ignores SIGINT, and so would its children."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
