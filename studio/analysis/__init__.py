@@ -1,3 +1,3 @@
 """What the tools for authors know about a project. None of it imports Qt."""
 
-__all__ = ["diagnostics", "edits", "ide", "workspace"]
+__all__ = ["diagnostics", "disclosure", "edits", "ide", "workspace"]

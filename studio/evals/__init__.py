@@ -1,3 +1,3 @@
 """Tests of agents: playing cases, recording them and judging what they did."""
 
-__all__ = ["blame", "experiments", "harness", "json_report", "junit", "runner", "saving"]
+__all__ = ["analyst", "blame", "experiments", "harness", "json_report", "junit", "runner", "saving"]

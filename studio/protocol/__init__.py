@@ -6,6 +6,7 @@ __all__ = [
     "eval_results",
     "import_report",
     "messages",
+    "proposals",
     "python_help",
     "searches",
     "tool_trials",

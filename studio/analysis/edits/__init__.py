@@ -15,6 +15,7 @@ __all__ = [
     "passage_edits",
     "passages",
     "preview",
+    "proposals",
     "refactor",
     "structure",
     "tool_sources",

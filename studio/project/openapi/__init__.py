@@ -1,3 +1,3 @@
 """Reads OpenAPI files: the operations of a REST API, and the parameters that each takes."""
 
-__all__ = ["files", "operations", "parsing", "signatures"]
+__all__ = ["files", "operations", "signatures"]
