@@ -379,6 +379,8 @@ async def test_a_real_tool_with_no_recorded_result_does_not_run(team):
     team.case("real: pay\nmessage: Go\nexpect: {contains: ok}")
     result = await blame(team)
     assert (result.cause, team.harness.log) == (None, [])
+    assert "needs a mock or a recording too" in result.reason
+    assert result.reason.splitlines()[-1].startswith("Of the tools under `real`")
 
 
 async def test_a_hook_that_chooses_the_database_still_does_when_it_is_swapped(team):

@@ -130,7 +130,8 @@ class _Finder:
             result = self._report(proof, passing, today)
         except (NoCause, CannotRun) as error:
             result = BlameResult(None, str(error))
-        return replace(result, reason=" ".join([result.reason, *self._what_was_left_out()]), reruns=self._count)
+        gap = "\n" if "\n" in result.reason else " "  # it may end in a line of YAML
+        return replace(result, reason=gap.join([result.reason, *self._what_was_left_out()]), reruns=self._count)
 
     async def _choose_passing_run(self) -> tuple[PassingRun, Rerun]:
         """Give the first run whose results, all swapped in, make today's test pass. Give that rerun too."""
@@ -152,7 +153,10 @@ class _Finder:
                 self._notes.append(f"Even with all results of {passing.title}, it fails: {today.why_failed}")
         if not any(run.passed for run in self._plain):
             self._notes.append(f"It failed in all {len(self._plain)} runs: {self._plain[0].why_failed}")
-        raise NoCause(" ".join(["There is no passing run to compare with.", *self._notes]))
+        advice = (
+            ["Unless it is read-only, a tool under `real` needs a mock or a recording too."] if self._case.real else []
+        )
+        raise NoCause(" ".join(["There is no passing run to compare with.", *advice, *self._notes]))
 
     async def _passing_runs(self) -> AsyncGenerator[PassingRun, None]:
         if baseline := self._options.baseline:

@@ -1,8 +1,8 @@
 """Joins Find the cause to the window: its links, and the job behind its tab."""
 
 import asyncio
-from collections.abc import Callable
-from functools import cached_property
+from collections.abc import Callable, Sequence
+from functools import cached_property, partial
 from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING
 
@@ -12,12 +12,14 @@ from studio.protocol.blame import BlameResult
 from studio.protocol.messages import FindCause, JobProgress
 from studio.traces.experiments.records import Cell
 from studio.traces.experiments.results import Results, StoredResults
+from studio.ui.blame.banner import CauseBanner
 from studio.ui.client.jobs import Cancelled, JobFailed, WorkerJob
 from studio.ui.client.preflight import Preflight
 from studio.ui.editor.tabs import EditorTabs
 from studio.ui.experiments.details import CellLink
 from studio.ui.services.actions import Actions
 from studio.ui.tests.details import FailureLink
+from studio.ui.widgets import Button
 from studio.util.wording import one_line
 
 if TYPE_CHECKING:
@@ -35,9 +37,11 @@ class CauseCommands:
         actions: Actions,
         editors: EditorTabs,
         preflight: Preflight,
-        show_span: Callable[[str], object],
+        banner: CauseBanner,
         open_location: Callable[[str, int], object],
+        failure_links: Sequence[FailureLink],
     ) -> None:
+        """`failure_links` are those of a failed test. The banner offers them too."""
         self.job: WorkerJob | None = None
         self.failure_link = FailureLink(_TITLE, self._find_in_test)
         self.cell_link = CellLink(_TITLE, _has_a_cause, self._find_in_cell)
@@ -45,7 +49,8 @@ class CauseCommands:
         self._actions = actions
         self._editors = editors
         self._preflight = preflight
-        self._show_span = show_span
+        self.banner = banner
+        self._failure_links = failure_links
         self._open_location = open_location
         self._latest: tuple[FindCause, str] | None = None  # with its subject
         self._one_at_a_time = asyncio.Lock()
@@ -54,7 +59,7 @@ class CauseCommands:
     def view(self) -> "CauseView":
         from studio.ui.blame.view import CauseLinks, CauseView
 
-        view = CauseView(CauseLinks(self.cancel, self._search_again, self._show_span, self._open_location))
+        view = CauseView(CauseLinks(self.cancel, self._search_again, self._open_step, self._open_location))
         view.closed.connect(self.cancel)
         return view
 
@@ -92,17 +97,28 @@ class CauseCommands:
                 return
             view = self.view
             view.begin(subject)
+            self.banner.clear()
             self._editors.open_work(view, f"Cause: {one_line(subject, 40)}")
             view.setFocus()
             self.job = WorkerJob(self._root, request, self._advance)
             try:
-                view.show_result(convert(await self.job.value(), BlameResult))
+                result = convert(await self.job.value(), BlameResult)
+                view.show_result(result)
+                self.banner.show_result(result, subject, partial(self._next_steps, request))
             except Cancelled:
                 view.show_ending("Cancelled.", "muted")
             except JobFailed as failure:
                 view.show_ending(str(failure), "error", failure.details)
             finally:
                 self.job = None
+
+    def _open_step(self, span_id: str) -> None:
+        self._actions.call(partial(self.banner.open_step, span_id))  # a later test run deletes the trace
+
+    def _next_steps(self, request: FindCause) -> list[Button]:
+        """Make buttons of a failed test's other links. A variant has none, since they act on the project's files."""
+        links = [] if request.experiment_id else [link for link in self._failure_links if link is not self.failure_link]
+        return [Button(link.title, on_click=partial(link.follow, request.test, request.row_id)) for link in links]
 
     def _advance(self, progress: JobProgress) -> None:
         if self.job and not self.job.cancelled:

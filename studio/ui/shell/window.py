@@ -421,6 +421,7 @@ class MainWindow(QMainWindow):
         )
 
     def _add_causes(self) -> None:
+        from studio.ui.blame.banner import CauseBanner
         from studio.ui.blame.commands import CauseCommands
 
         self.causes = CauseCommands(
@@ -428,8 +429,9 @@ class MainWindow(QMainWindow):
             self.actions,
             self.editors,
             self._preflight,
-            self.show_span,
+            CauseBanner(self.trace, self.trace_tab, self.navigator.open_location),
             self.navigator.open_location,
+            self.tests.failure_links,
         )
         self.tests.failure_links.append(self.causes.failure_link)
         self.experiments.cell_links.append(self.causes.cell_link)

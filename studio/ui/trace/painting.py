@@ -32,6 +32,7 @@ class PaintedTable(Protocol):
     timelines: dict[str, Timeline]
     zoom: Zoom
     critical: set[str] | None
+    cause_id: str | None
     has_breakpoint: Callable[[Span], bool]
     pointed_row: int
 
@@ -88,6 +89,7 @@ class StepPainter(QStyledItemDelegate):
         pieces = [
             (span.name, "text"),
             ("" if span.status == "done" else style.text, style.tone),
+            ("cause" if span.id == self._table.cause_id else "", "error"),
             ("edited" if span.edited else "", "accent"),
             (joined(*marks, span.summary), "muted"),
         ]

@@ -47,6 +47,10 @@ class TraceTab(WorkTab):
     def is_current(self) -> bool:
         return self._editors.current_work is self
 
+    def add_banner(self, banner: QWidget) -> None:
+        """Put a widget above the Trace, in the tab only."""
+        self._page.insertWidget(0, banner)
+
     def open(self) -> None:
         if not self.is_current:
             self._editors.open_work(self, self._title())
@@ -88,7 +92,7 @@ class TraceTab(WorkTab):
         if self.is_current == self.isAncestorOf(trace):
             return
         if self.is_current:
-            self._page.addWidget(trace)
+            self._page.addWidget(trace, 1)
             self.corner.addWidget(trace.bar)
         else:
             self._bottom_page.addWidget(trace)

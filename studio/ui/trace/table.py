@@ -33,6 +33,7 @@ class TraceTable(QTableView):
         self.timelines: dict[str, Timeline] = {}  # by turn: each takes the column's whole width
         self.zoom = Zoom()
         self.critical: set[str] | None = None  # the steps to pick out
+        self.cause_id: str | None = None  # the step that was proven to make a test fail
         self.has_breakpoint: Callable[[Span], bool] = lambda span: False
         self.pointed_row = -1  # the one whose gutter is under the pointer
         self._restoring = False

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support.provider import Provider, hang
-from tests.support.ui import click, wait_until
+from tests.support.ui import click, dialog, wait_until
 from tests.ui.helpers.chat import trusted_project, visible_text
 from tests.ui.helpers.experiments import (
     CARDS,
@@ -66,6 +66,22 @@ def test_the_cause_of_a_test_links_to_its_step_and_its_line(window, stale):
     click(view, "Show the Step")
     wait_until(lambda: window.trace.isVisible() and window.trace.table.current)
     assert window.trace.table.current.id.endswith(".m1")
+
+
+def test_the_cause_stands_above_the_failing_run_and_not_above_the_passing_one(window, stale):
+    click_link(stale.details, "Find the cause")
+    view, banner, table = window.causes.view, window.causes.banner, window.trace.table
+    click(view, "Show the Step")
+    wait_until(banner.isVisible)
+    assert "10 of 10 reruns pass. Without that, 0 do." in visible_text(banner)
+    assert table.cause_id == table.current.id
+    click(banner, "Analyze…")
+    dialog().reject()
+    click(banner, "cards.yaml:2")
+    assert window.editors.shown_path == CARDS
+    window.editors.open_work(view, "Cause")
+    click(view, "Show It in the Passing Run")
+    assert (window.trace_tab.is_current, banner.isVisible()) == (True, False)
 
 
 @pytest.mark.parametrize("how", ["Cancel", "closing the tab"])

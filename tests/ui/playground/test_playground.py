@@ -3,6 +3,7 @@
 from itertools import cycle
 
 import pytest
+from PySide6.QtGui import QTextOption
 
 from studio.traces.debugging import Breakpoint
 from tests.support.provider import Provider, call, fail, hang
@@ -268,3 +269,15 @@ def test_the_shortcut_tries_also_after_a_model_was_added(window):
     type_text(window, "small\n")
     press(window, "Ctrl+Return")
     wait_until(lambda: page.cost.text().startswith("6 samples"))
+
+
+def test_a_line_of_many_kilobytes_wraps_anywhere_and_is_sent_as_it_was(window, provider):
+    line = "QUJD" * 5000
+    window.chat.send(line)
+    wait_for_turn(window, "done")
+    page = open_playground(window, ".m1")
+    click(page, "Edit 20,000 characters")
+    assert page.editor.texts[0].wordWrapMode() == QTextOption.WrapMode.WrapAnywhere  # by words takes 20 times as long
+    type_text(window, "Now ")
+    take_samples(page)
+    assert provider.requests[-1].goal == f"Now {line}"
