@@ -4,6 +4,8 @@ import os
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from studio.util.garbage import collection_paused
+
 if TYPE_CHECKING:
     from studio.api.code_agents import Agent
     from studio.api.projects import Project, open_project
@@ -56,4 +58,5 @@ if not TYPE_CHECKING:
         if name not in _DEFINED_IN:
             raise AttributeError(f"module 'studio' has no attribute {name!r}")
         module, _, attribute = _DEFINED_IN[name].rpartition(".")
-        return getattr(import_module(f"studio.{module}"), attribute)
+        with collection_paused():
+            return getattr(import_module(f"studio.{module}"), attribute)

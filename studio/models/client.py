@@ -34,6 +34,7 @@ from studio.project.uses import interfaces_of, with_fallbacks
 from studio.secrets.detection import SHORTEST_SECRET
 from studio.secrets.keys import Secrets, check_key
 from studio.secrets.mask import MASK
+from studio.util.garbage import collection_paused
 
 if TYPE_CHECKING:
     from studio.project.model_script import Script
@@ -295,7 +296,8 @@ async def load_transport(name: str) -> Transport:
 @cache
 def _transport(name: str) -> Transport:
     # aiohttp is slow to import, and a scripted model does not need it.
-    from studio.models.transports import direct, native
+    with collection_paused():
+        from studio.models.transports import direct, native
 
     return {"direct": direct.stream, "native": native.stream, "litellm": litellm_chat.stream}[name]
 
