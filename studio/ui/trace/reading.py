@@ -10,6 +10,7 @@ from PySide6.QtCore import QObject
 
 from studio.core.records import Span
 from studio.errors import StudioError
+from studio.store.history import turns_before
 from studio.store.journal import Journal
 from studio.traces.query_worker import QueryWorker
 from studio.traces.requests import Conversation, read_conversation, read_whole_request
@@ -38,11 +39,11 @@ class RequestReader(QObject):
         self._ask(partial(read_whole_request, span_id=self._span.id), show, fail)
 
     def _ask(self, work: Callable[[Journal], T], show: Callable[[T], object], fail: Callable[[str], object]) -> None:
-        if self._is_long():
-            task = asyncio.ensure_future(self._ask_elsewhere(work, show, fail))
-            self.destroyed.connect(lambda: task.cancel())
-            return
         try:
+            if self._is_long():
+                task = asyncio.ensure_future(self._ask_elsewhere(work, show, fail))
+                self.destroyed.connect(lambda: task.cancel())
+                return
             result = work(self._state.journal)
         except StudioError as error:
             fail(str(error))
@@ -54,8 +55,14 @@ class RequestReader(QObject):
         run = tree.spans.get(self._span.parent_id or "")
         if run is None:
             return self._state.is_loading
-        has_long_past = run.parent_id is None and self._state.turn.number > _QUICK_TURNS
-        return has_long_past or len(tree.children(run)) > _QUICK_STEPS
+        turn = self._state.turn
+        has_past = run.parent_id is None
+        if (has_past and turn.number > _QUICK_TURNS) or len(tree.children(run)) > _QUICK_STEPS:
+            return True
+        # A request is put together from whole results, however little of them the model was sent.
+        journal = self._state.journal
+        turns = [turn, *turns_before(journal, turn)] if has_past else [turn]
+        return not all(journal.is_light(one.id) for one in turns)
 
     async def _ask_elsewhere(
         self, work: Callable[[Journal], T], show: Callable[[T], object], fail: Callable[[str], object]

@@ -58,3 +58,14 @@ def test_a_pause_gets_its_message_and_tools_from_another_process(window):
     type_text(window, "look\n")
     (editor,) = pane.editors.values()
     assert [name for name, _ in editor.calls] == ["look"]
+
+
+def test_a_short_request_after_a_huge_result_comes_from_another_process(window, root, monkeypatch):
+    monkeypatch.setattr(reading, "_QUICK_STEPS", 300)
+    flows = root / "Flows/money.py"
+    flows.write_text(flows.read_text().replace('in order"', 'in order" * 200_000'))
+    select_call(window, ".m2")
+    send_message(window, "Again")
+    window.show_span(wait_for_turn(window, "done", 2).state.id + ".m1")
+    window.trace.details.choose(REQUEST)
+    wait_until(lambda: "Again" in visible_text(window.trace.inspector))
