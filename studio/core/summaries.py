@@ -1,6 +1,7 @@
 """The one short line that a step shows in a trace."""
 
 from studio.core.json_values import as_text
+from studio.core.large_values import LargeValue
 from studio.core.messages import Message
 from studio.util.wording import WIDTH, counted, one_line
 
@@ -14,7 +15,9 @@ def of_value(value: object) -> str:
 
 
 def _start_of(value: object) -> object:
-    """Leave out the items of a long list that cannot show in one line."""
+    """Leave out the part of a long list or a large value that cannot show in one line."""
+    if isinstance(value, LargeValue):
+        return value.start(WIDTH * WIDTH)
     return value[:WIDTH] if isinstance(value, list) else value
 
 

@@ -10,6 +10,7 @@ from msgspec import Struct, field, to_builtins
 from studio.core.chat_format import message_json
 from studio.core.events import Done, Event, Posted, SubagentComplete, TaskChanged
 from studio.core.json_values import Json
+from studio.core.large_values import decoded
 from studio.core.messages import HistoryItem, Message, NoteRef, StepRef
 from studio.core.records import Question, Turn
 from studio.core.steps import (
@@ -97,7 +98,8 @@ def output_json(step: Step) -> Json:
             decision: Json = to_builtins(step.output)
             return decision
         case _:
-            return step.output
+            output: Json = decoded(step.output)
+            return output
 
 
 def detail_json(step: Step) -> DetailJson:

@@ -22,12 +22,13 @@ class Channel:
         self._lock = threading.Lock()
         self._unsent: deque[memoryview] = deque()
 
-    def send(self, data: bytes) -> None:
+    def send(self, parts: list[bytes]) -> None:
         """Send now what the socket takes, and the rest from a thread. A worker that has gone is noticed by reading."""
         with self._lock:
             if self._unsent:
-                self._unsent.append(memoryview(data))
+                self._unsent += map(memoryview, parts)
                 return
+            data = parts[0]
             try:
                 sent = self._hasty.send(data)
             except TimeoutError:
@@ -36,6 +37,8 @@ class Channel:
                 return
             if sent < len(data):
                 self._unsent.append(memoryview(data)[sent:])
+            if self._unsent or len(parts) > 1:
+                self._unsent += map(memoryview, parts[1:])
                 threading.Thread(target=self._send_rest, name="studio-flows-writer", daemon=True).start()
 
     def receive(self, *, hasty: bool = False) -> list[Message] | None:

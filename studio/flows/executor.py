@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from studio.agents.arguments import Field
+from studio.core.large_values import LargeValue
 from studio.errors import StudioError
 from studio.flows.idle_watch import IdleWatch
 from studio.flows.launching import Interpreter, environment_of, interpreter_of
@@ -18,7 +19,8 @@ from studio.flows.pending import Pending
 from studio.flows.process import NotStartedError, WorkerProcess
 from studio.flows.sources import FlowSources, FolderVersion
 from studio.flows.type_copies import fields_of, pickled
-from studio.flows.worker.protocol import Message
+from studio.flows.worker.protocol import Bulk, Message
+from studio.flows.worker.results import Result
 from studio.project.definitions import FlowDef
 from studio.secrets.keys import Secrets, without_sign_ins
 
@@ -239,12 +241,12 @@ class Edition:
 
     async def call(
         self, flow: FlowDef, values: Mapping[str, Any], context: Message | None, exchange: Exchange
-    ) -> str | bytes:
-        """Call a flow that is loaded, and give its result as text, or as JSON in bytes."""
+    ) -> Result:
+        """Call a flow that is loaded, and give its encoded result."""
         loaded = self._loaded[flow.path, flow.name]
         message = {"do": "call", "is_async": loaded.is_async, "context": context, **_arguments(values)}
         expects_quick, loaded.was_quick = loaded.was_quick, False
-        result: str | bytes = await self._request(flow, message, exchange, expects_quick)
+        result: Result = await self._request(flow, message, exchange, expects_quick)
         assert exchange.pending
         loaded.was_quick = exchange.pending.is_quick
         return result
@@ -296,13 +298,17 @@ class Edition:
 
 def _arguments(values: Mapping[str, Any]) -> Message:
     """Sort converted values into those that a message can hold and those that must be pickled."""
-    arguments, others = {}, {}
+    arguments: Message = {}
+    others: Message = {}
+    message: Message = {"arguments": arguments, "pickled": others}
     for name, value in values.items():
         if _is_plain(value):
             arguments[name] = value
+        elif isinstance(value, LargeValue):  # only a hook's `result` can be one
+            message |= {"value": Bulk(value.kept.is_text, value.pieces), "bulk_argument": name}
         else:
             others[name] = pickled(value)
-    return {"arguments": arguments, "pickled": others}
+    return message
 
 
 def _is_plain(value: Any) -> bool:

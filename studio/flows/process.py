@@ -131,7 +131,7 @@ class WorkerProcess:
             if self.is_retired:
                 raise NotStartedError
             slot = pending.slot = message["slot"] = self._free_slots[-1] if self._free_slots else next(self._new_slots)
-            data = encode(message)
+            parts = encode(message)
             del self._free_slots[-1:]
             self._board.clear(slot)
             if self._output.tail and not (self._pending or self._is_starting()):
@@ -140,7 +140,7 @@ class WorkerProcess:
             is_express = self._on_express is None
             if is_express:
                 self._on_express = pending
-        (self._express if is_express else self._general).send(data)
+        (self._express if is_express else self._general).send(parts)
         return is_express
 
     def _take_released(self) -> list[int]:

@@ -8,6 +8,7 @@ __all__ = [
     "keys",
     "logs",
     "mask",
+    "pieces",
     "redaction",
     "short_passwords",
 ]

@@ -101,7 +101,7 @@ class Secrets:
     def _mask_json_string(self, match: re.Match[bytes]) -> bytes:
         text = json.loads(match[0])
         masked = self.mask(text)
-        return match[0] if masked == text else json.dumps(masked).encode()
+        return match[0] if masked == text else json.dumps(masked, ensure_ascii=False).encode(errors="replace")
 
     def _examine(self, name: str, value: str) -> None:
         """Learn the secrets that a variable holds."""

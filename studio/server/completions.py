@@ -174,7 +174,7 @@ class CompletionsApi:
 
 
 def _turn_may_have_acted(journal: Journal, turn: TurnStarted) -> bool:
-    steps = journal.steps(turn.trace_id).values()
+    steps = journal.undecoded().steps(turn.trace_id).values()
     return any(_may_have_acted(step) for step in steps) or bool(journal.tasks(turn.chat_id))
 
 

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from studio.core import step_path
 from studio.core.failures import END_NOT_WRITTEN, PROGRAM_CRASHED, Failure
-from studio.core.json_values import as_text
+from studio.core.json_values import as_text, text_start
 from studio.core.messages import HistoryItem, Message, StepRef, runtime_message
 from studio.core.records import CUT_OFF_REASONS, OPEN, Question, Span, SpanStatus, Task, Turn, TurnStatus
 from studio.core.step_path import ROOT, StepPath
@@ -99,7 +99,7 @@ def describe_effects(steps: list[Step]) -> str:
     for step in sorted(steps, key=lambda step: step.span.id):
         if has_effect(step):
             if step.span.status == "done":
-                outcome = f"finished: {one_line(as_text(step.output), _NOTED_CHARS)}"
+                outcome = f"finished: {one_line(text_start(step.output, 5 * _NOTED_CHARS), _NOTED_CHARS)}"
             elif step.span.status == "failed":
                 outcome = f"failed, perhaps part way: {one_line(step.error or '', _NOTED_CHARS)}"
             else:

@@ -172,6 +172,9 @@ class Journal(JournalReader, Protocol):
     def turn_count(self, chat_id: str) -> int:
         """Count the chat's turns and posts."""
 
+    def undecoded(self) -> "Journal":
+        """Give the same history with each large result as a `LargeValue`, for a process that serves others."""
+
     def is_light(self, trace_id: str) -> bool:
         """Whether the trace is read in about 30 ms or less."""
 

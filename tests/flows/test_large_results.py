@@ -24,19 +24,19 @@ async def test_it_is_stored_whole(harness):
     assert step.span.summary.endswith("…")
 
 
-async def test_a_stop_is_answered_while_it_is_decoded_and_does_not_lose_it(harness, monkeypatch):
-    is_decoding, may_go_on = threading.Event(), threading.Event()
-    decode = calling.decode_result
+async def test_a_stop_is_answered_while_it_is_masked_and_does_not_lose_it(harness, monkeypatch):
+    is_masking, may_go_on = threading.Event(), threading.Event()
+    mask = calling.masked_result
 
     def held(*arguments):
-        is_decoding.set()
+        is_masking.set()
         assert may_go_on.wait(20)
-        return decode(*arguments)
+        return mask(*arguments)
 
-    monkeypatch.setattr(calling, "decode_result", held)
+    monkeypatch.setattr(calling, "masked_result", held)
     ask_for_rows(harness)
     turn, chat_id = await harness.start()
-    await until(is_decoding.is_set)
+    await until(is_masking.is_set)
     await harness.runtime.stop(chat_id)
     done = await asyncio.shield(turn)
     assert done.status == "stopped"

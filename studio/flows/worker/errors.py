@@ -16,12 +16,15 @@ IsOwn = Callable[[str, str | None], bool]  # given a module's name and its file
 _STUDIO = os.path.dirname(os.path.dirname(os.path.dirname(__file__)))
 _PLUMBING = (os.path.join(_STUDIO, "flows", ""), os.path.join(_STUDIO, "runtime", "flows", ""), "<frozen importlib")
 _STDERR_CHARS = 2000
+MAX_ERROR_CHARS = 100_000  # of a summary, and of a traceback
 
 
 class ErrorReport(TypedDict):
     type: str
     summary: str  # the type and the message
     traceback: str
+    summary_cut: int  # how many characters were left off its end
+    traceback_cut: int
     is_own: bool  # a model may read the summary
     place: str  # such as `Flows/common.py:3: `, for the last line of a flow's file that it passed
 
@@ -32,10 +35,14 @@ def report_of(error: BaseException, is_own: IsOwn, root: str) -> ErrorReport:
     report.stack[:] = [frame for frame in report.stack if not frame.filename.startswith(_PLUMBING)]
     places = [(_parts_below(root, frame.filename), frame.lineno) for frame in report.stack]
     in_flows = [f"{'/'.join(parts)}:{line}: " for parts, line in places if "Flows" in parts]
+    summary = _summary(error)
+    formatted = "".join(report.format())
     return ErrorReport(
         type=kind.__qualname__ if kind.__module__ == "builtins" else f"{kind.__module__}.{kind.__qualname__}",
-        summary=_summary(error),
-        traceback="".join(report.format()),
+        summary=summary[:MAX_ERROR_CHARS],
+        traceback=formatted[:MAX_ERROR_CHARS],
+        summary_cut=max(0, len(summary) - MAX_ERROR_CHARS),
+        traceback_cut=max(0, len(formatted) - MAX_ERROR_CHARS),
         is_own=_is_own_error(error, is_own),
         place=in_flows[-1] if in_flows else "",
     )

@@ -4,7 +4,7 @@ import io
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from studio.flows.worker.protocol import Message
+from studio.flows.worker.protocol import Bulk, Message
 from studio.flows.worker.results import UnsendableError, to_plain
 from studio.flows.worker.shapes import NeedsLibraryError, Shapes
 from studio.flows.worker.signature import Signature
@@ -27,6 +27,8 @@ class Parameters:
 
     def values(self, request: Message) -> dict[str, Any]:
         """Give the arguments of a request as the flow takes them."""
+        if bulk := request.get("value"):
+            request["arguments"][request["bulk_argument"]] = _decoded(bulk)
         if not (self._validators or request["pickled"]):
             return dict(request["arguments"])
         return {name: self._value(request, name) for name in [*request["arguments"], *request["pickled"]]}
@@ -86,6 +88,13 @@ class Parameters:
                 return super().find_class(module.removesuffix("._local"), name)  # where Python 3.13 keeps `Path`
 
         return Unpickler(io.BytesIO(data)).load()
+
+
+def _decoded(bulk: Bulk) -> Any:
+    import json
+
+    text = b"".join(bulk.chunks).decode()
+    return text if bulk.is_text else json.loads(text)
 
 
 def _shown(value: Any) -> Any:

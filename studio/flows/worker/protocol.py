@@ -8,6 +8,9 @@ number, and a `do`. Each message about it has the same `slot`, and one of these:
     outcome        the request has ended: "done" with a `value`, "raised" with an `error`, "unsendable" with a
                    `reason`, or "declined"
 
+The `value` of a message may be a `Bulk`. Its bytes then follow the message as they are, so that Studio never copies
+them all at once.
+
 The express socket carries one request at a time, which the thread that reads it also runs. That saves a switch of
 threads. All other requests go over the general socket.
 """
@@ -30,10 +33,21 @@ _WITHDRAWN = 1
 _CANCELLED = 2
 
 
-def encode(message: Message) -> bytes:
-    """Write a message. Raises ValueError if it holds anything but plain values."""
+class Bulk:
+    """A large text, or large JSON, as UTF-8 in chunks."""
+
+    def __init__(self, is_text: bool, chunks: list[bytes]) -> None:
+        self.is_text = is_text
+        self.chunks = chunks
+
+
+def encode(message: Message) -> list[bytes]:
+    """Write a message, as parts to send in order. Raises ValueError if it holds anything but plain values."""
+    bulk = message.get("value")
+    if isinstance(bulk, Bulk):
+        return encode(message | {"value": None, "bulk": (bulk.is_text, sum(map(len, bulk.chunks)))}) + bulk.chunks
     data = marshal.dumps(message, _MARSHAL_VERSION)
-    return len(data).to_bytes(_LENGTH_BYTES, "little") + data
+    return [len(data).to_bytes(_LENGTH_BYTES, "little") + data]
 
 
 class Decoder:
@@ -41,6 +55,12 @@ class Decoder:
 
     def __init__(self) -> None:
         self._data = bytearray()
+        self._unfinished: Message = {}  # the message whose bulk is arriving
+        self._missing_bytes = 0
+
+    @property
+    def is_in_bulk(self) -> bool:
+        return self._missing_bytes > 0
 
     def feed(self, chunk: bytes) -> list[Message]:
         """Give the messages that this chunk completes."""
@@ -48,12 +68,31 @@ class Decoder:
         data += chunk
         messages = []
         while data:
+            if self._missing_bytes:
+                messages += self._take_bulk()
+                continue
             end = _LENGTH_BYTES + int.from_bytes(data[:_LENGTH_BYTES], "little")
             if len(data) < end:
                 break
-            messages.append(marshal.loads(memoryview(data)[_LENGTH_BYTES:end]))
+            message = marshal.loads(memoryview(data)[_LENGTH_BYTES:end])
             del data[:end]
+            if "bulk" in message:
+                is_text, self._missing_bytes = message.pop("bulk")
+                self._unfinished = message | {"value": Bulk(is_text, [])}
+            else:
+                messages.append(message)
         return messages
+
+    def _take_bulk(self) -> list[Message]:
+        """Add what has arrived to the unfinished message, and give that if it is complete."""
+        chunk = bytes(self._data[: self._missing_bytes])
+        del self._data[: len(chunk)]
+        self._missing_bytes -= len(chunk)
+        self._unfinished["value"].chunks.append(chunk)
+        if self._missing_bytes:
+            return []
+        message, self._unfinished = self._unfinished, {}
+        return [message]
 
 
 class Board:

@@ -16,7 +16,7 @@ from studio.flows.worker.context import Context
 from studio.flows.worker.modules import Folder, current_folder, module_name, without_packages
 from studio.flows.worker.parameters import Parameters
 from studio.flows.worker.protocol import ROOT_VARIABLE, Board, Message
-from studio.flows.worker.results import UnsendableError, collected, encode_result
+from studio.flows.worker.results import UnsendableError, collected, sendable
 from studio.flows.worker.shared_sqlite import Holdings, current_holdings, turn_of
 from studio.flows.worker.signature import CONTEXT, Signature
 from studio.flows.worker.sql_reading import READINGS, lock_of
@@ -113,7 +113,7 @@ class Request:
                 if isinstance(value, AsyncIterator) or inspect.isawaitable(value):  # such as under a plain decorator
                     self._state.start_task(lambda: self._run_async(value))
                     return
-                value = encode_result(value)
+                value = sendable(value)
             self._end({"outcome": "done", "value": value})
         except BaseException as error:
             self.fail(error)
@@ -129,7 +129,7 @@ class Request:
                 return
             value = self._call() if begun is None else begun
             value = await (collected(value) if isinstance(value, AsyncIterator) else value)
-            self._end({"outcome": "done", "value": encode_result(value)})
+            self._end({"outcome": "done", "value": sendable(value)})
         except BaseException as error:
             self.fail(error)
         finally:

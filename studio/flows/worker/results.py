@@ -7,6 +7,14 @@ from collections.abc import AsyncIterator, Callable, Iterable, Mapping
 from types import ModuleType
 from typing import Any
 
+from studio.flows.worker.protocol import Bulk
+
+# What `encode_result` gives, or the same as a `Bulk` if it is large.
+Result = str | bytes | Bulk
+
+# JSON is large sooner, since each few bytes of it can become an object.
+LARGE_TEXT_CHARS = 250_000
+LARGE_JSON_BYTES = 50_000
 _ADVICE = "Return text, numbers, lists, dicts, dataclasses, pydantic models or tables."
 _PLAIN = frozenset([str, int, float, bool, type(None)])
 
@@ -39,6 +47,17 @@ def encode_result(value: Any) -> str | bytes:
         return data
     except RecursionError:
         raise UnsendableError("it contains itself, or is nested too deeply. Return a part of it.") from None
+
+
+def sendable(value: Any) -> Result:
+    """Encode a flow's result. Raises as `encode_result` does."""
+    result = encode_result(value)
+    if isinstance(result, bytes):
+        return Bulk(False, [result]) if len(result) > LARGE_JSON_BYTES else result
+    if len(result) <= LARGE_TEXT_CHARS:
+        return result
+    starts = range(0, len(result), LARGE_TEXT_CHARS)
+    return Bulk(True, [result[start : start + LARGE_TEXT_CHARS].encode(errors="replace") for start in starts])
 
 
 async def collected(items: AsyncIterator[Any]) -> list[Any]:

@@ -27,19 +27,23 @@ class _Channel:
             os.set_inheritable(descriptor, False)
             os.register_at_fork(after_in_child=self._socket.close)
 
-    def messages(self) -> Iterator[Message]:
+    def messages(self, board: Board) -> Iterator[Message]:
         decoder = Decoder()
         try:
             while chunk := self._socket.recv(READ_BYTES):
                 yield from decoder.feed(chunk)
+                if decoder.is_in_bulk:  # or Studio would take the worker for blocked while a large request arrives
+                    board.note_progress(is_async=False)
+                    board.note_progress(is_async=True)
         except ConnectionError:
             return
 
     def send(self, message: Message) -> None:
-        data = encode(message)
+        parts = encode(message)
         with self._lock:
             try:
-                self._socket.sendall(data)
+                for part in parts:
+                    self._socket.sendall(part)
             except OSError:  # Studio has gone, or this is a fork that came back from its flow
                 os._exit(1)
 
@@ -83,13 +87,13 @@ def serve(express_descriptor: int, general_descriptor: int, board_name: str) -> 
     general = _Channel(general_descriptor)
     threading.Thread(target=_serve_general, args=[general, state], name="requests", daemon=True).start()
     board.note_progress(is_async=False)
-    for message in express.messages():
+    for message in express.messages(board):
         Request(state, message, express.send).start()
 
 
 def _serve_general(channel: _Channel, state: WorkerState) -> None:
     threads = _Threads()
-    for message in channel.messages():
+    for message in channel.messages(state.board):
         request = Request(state, message, channel.send)
         if request.is_async:
             request.start()

@@ -8,13 +8,14 @@ from typing import Any
 from studio.core import step_path
 from studio.core.failures import Failure
 from studio.core.json_values import as_text
+from studio.core.large_values import LargeValue, decoded
 from studio.core.records import Turn
 from studio.core.step_path import PathSegment
 from studio.core.steps import HookCall, expect, failure_of
 from studio.project.definitions import RUN_FIELDS, FlowDef
 from studio.runtime.agent.inputs import CALLER
 from studio.runtime.flows.calling import call_flow, code_digest, flow_turn, load_flow
-from studio.runtime.steps.signals import RunEnded
+from studio.runtime.steps.signals import RunEnded, StepFailed
 from studio.runtime.tools.sql import QueryDatabase
 from studio.runtime.turn.state import Run
 from studio.store.history import turns_before
@@ -46,6 +47,9 @@ async def call_hook(
         return None
 
     async def work() -> None:
+        result = arguments.get("result")
+        if isinstance(result, LargeValue) and not result.is_whole:
+            raise StepFailed("failed", Failure("invalid_result", "The trace has only the start of the call's result."))
         # A hook that changes what it is given must not change the record, or the call that it guards.
         given = deepcopy(arguments) | _run_fields(run, flow)
         loaded = await load_flow(run, flow, step)
@@ -77,7 +81,7 @@ def result_of(step: HookCall | None) -> Any:
             raise RunEnded("stopped", failure_of(step))
         prefix = f"The {step.span.name} hook {step.flow} failed: "
         raise RunEnded.because_of(step, prefix, "hook_failed")
-    return step.output if step else None
+    return decoded(step.output) if step else None
 
 
 async def step_start(run: Run, restore: bool) -> str:
@@ -123,7 +127,7 @@ async def on_error(run: Run, error: str) -> str | None:
     step = await call_hook(run, step_path.ON_ERROR, "on_error", run.agent.hooks.get("on_error"), fields)
     if step is None:
         return None
-    return _stripped_text(_unwrapped(step.output)) or DEFAULT_ERROR_MESSAGE
+    return _stripped_text(_unwrapped(decoded(step.output))) or DEFAULT_ERROR_MESSAGE
 
 
 async def _repeat_step_start(run: Run, fields: dict[str, Any], takes_turn: bool = True) -> HookCall | None:

@@ -118,6 +118,7 @@ async def _new_conversation(run: Run, opening: Message) -> Conversation:
 
 def _read_earlier_turns(journal: Journal, turn: Turn, lean: bool) -> tuple[list[HistoryEntry], ModelCall | None]:
     """Give the chat's messages before the turn, and the last model call among them."""
+    journal = journal.undecoded()
     history = History(journal, turn.chat_id)
     last_call = None
     for earlier in turns_before(journal, turn):
@@ -135,7 +136,9 @@ async def _resumed_conversation(run: Run, step: ModelCall) -> Conversation:
     for earlier in context.executor.children(run.path):
         if earlier.span.sort_key < step.span.sort_key:
             run.note_skill(earlier)
-    entries = await context.services.store.read(lambda journal: History(journal, context.chat.id).entries_sent(step))
+    entries = await context.services.store.read(
+        lambda journal: History(journal.undecoded(), context.chat.id).entries_sent(step)
+    )
     return Conversation(entries, Request(follows=str(step.path)), step.input.refused_chars)
 
 

@@ -83,7 +83,9 @@ async def _unclaimed_calls(context: TurnContext) -> dict[str, list[ToolCall]]:
                 claimed.add(StepPath.of(step.original_id))
             else:  # it was copied from the original turn, where it has the same path
                 claimed.add(path)
-    context.original_steps = await context.services.store.read(lambda journal: journal.steps(rerun.trace_id))
+    context.original_steps = await context.services.store.read(
+        lambda journal: journal.undecoded().steps(rerun.trace_id)
+    )
     calls: dict[str, list[ToolCall]] = {}
     for path, step in sorted(context.original_steps.items(), key=lambda item: item[1].span.started):
         if isinstance(step, ToolCall) and step.effect and step.span.ended and path not in claimed:

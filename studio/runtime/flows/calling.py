@@ -5,7 +5,7 @@ import logging
 import sqlite3
 import time
 from collections.abc import Mapping
-from contextlib import AbstractAsyncContextManager, nullcontext
+from contextlib import AbstractAsyncContextManager, nullcontext, suppress
 from copy import deepcopy
 from functools import partial
 from typing import Any
@@ -14,28 +14,29 @@ from msgspec import json
 
 from studio.agents.arguments import ArgumentError, Field, convert
 from studio.core.failures import Failure
+from studio.core.large_values import LargeValue, decoded
 from studio.core.steps import DatabaseChoice, FlowStep, HookCall, LateResult, ToolCall
 from studio.errors import StudioError
 from studio.flows.executor import Exchange, LoadedFlow, NoResultError
 from studio.flows.pending import Pending
 from studio.flows.worker.context import Context
-from studio.flows.worker.protocol import Message
+from studio.flows.worker.protocol import Bulk, Message
+from studio.flows.worker.results import Result
 from studio.flows.worker.signature import CONTEXT
 from studio.project.definitions import FlowDef
 from studio.project.python.program_code import function_digest
-from studio.runtime.flows.failures import failure_of
+from studio.runtime.flows.failures import error_text, failure_of
 from studio.runtime.flows.functions import FunctionCall, LoadedFunction
 from studio.runtime.flows.threads import LoopThread
-from studio.runtime.flows.values import Validated, clean_text, decode_result
+from studio.runtime.flows.values import Validated, clean_text, decode_result, masked_result
 from studio.runtime.steps.signals import StepFailed
 from studio.runtime.tools.sql import LocalConnection, QueryDatabase, WorkerConnection
 from studio.runtime.turn.active_calls import ActiveCall
 from studio.runtime.turn.state import Run
+from studio.store.errors import JournalError
 
 log = logging.getLogger(__name__)
 
-_LARGE_RESULT = 2_000_000  # bytes or characters
-_CATCH_UP_SECONDS = 0.005
 _ANY_TIME = nullcontext()
 _LATE_RESULTS = LoopThread("studio-late-results")  # the loop of the call's turn may have closed by then
 
@@ -89,7 +90,10 @@ async def validate(run: Run, flow: FlowDef, arguments: dict[str, Any]) -> dict[s
 async def call_flow(
     run: Run, flow: FlowDef, step: FlowStep, given: dict[str, Any], call_id: str | None, bindings: Mapping[str, str]
 ) -> Any:
-    """Call the flow, and give its result as JSON values. `bindings` names the input that fills each other parameter."""
+    """Call the flow, and give its result as JSON values or a `LargeValue`.
+
+    `bindings` names the input that fills each other parameter.
+    """
     context = run.context
     loaded = await load_flow(run, flow, step)
     values = (given | await _from_inputs(run, flow, loaded, step, bindings)) if bindings else given
@@ -122,7 +126,7 @@ async def _call_in_worker(
         exchange.prepare = run.database.reopen_if_lost  # the flow may need what `step_start` left in its module
     try:
         result = await run.context.flows.call(flow, values, facts, exchange)
-        return await _decoded(run, result, exchange)
+        return await _output_of_call(run, result, exchange)
     finally:
         _keep_output(run, active.step, exchange)
         if pending := exchange.pending:
@@ -139,27 +143,43 @@ async def _call_function(
         source = database if isinstance(database, str) else LocalConnection(database, run.context.lanes.here())
         _use_database(run, active.step, source)
 
+    if isinstance(step := active.step, HookCall) and "result" in step.input:
+        values = values | {"result": decoded(values["result"])}
     if facts:
         values = values | {CONTEXT: Context(choose_database, **facts)}
     call = FunctionCall(_function_of(run, flow), values)
     try:
         result = await call.run(run.context.lanes.submit, run.agent.settings.tool_timeout)
-        return await _decoded(run, result, call)
+        return await _output_of_call(run, result, call)
     finally:
         if not call.is_answered:
             _leave_behind(run, flow, active, call)
 
 
-async def _decoded(run: Run, result: str | bytes, call: Exchange | FunctionCall) -> Any:
-    """Mask and decode a result. A large one is done on a thread, so that the event loop serves others meanwhile."""
-    secrets = run.context.services.secrets
-    if len(result) < _LARGE_RESULT:
-        return decode_result(result, secrets)
+async def _output_of_call(run: Run, result: Result, call: Exchange | FunctionCall) -> Any:
     call.is_answered = False  # so that after a Stop it is put on record as a late result
-    value = await asyncio.to_thread(decode_result, result, secrets)
-    await asyncio.sleep(_CATCH_UP_SECONDS)  # the decoder held the interpreter, and storing the result will too
+    value = await step_output(run, result)
     call.is_answered = True
     return value
+
+
+async def step_output(run: Run, result: Result) -> Any:
+    """Mask a result for its step. A large one is done on a thread, so that the event loop serves others meanwhile."""
+    secrets = run.context.services.secrets
+    if not isinstance(result, Bulk):
+        return masked_result(result, secrets)
+    mask = masked_result if run.context.executor.interceptor.live else decode_result  # a replay compares the values
+    value = await asyncio.to_thread(mask, result, secrets)
+    await _store_pieces(run, value)
+    return value
+
+
+async def _store_pieces(run: Run, value: Any) -> None:
+    """Store a large value's pieces ahead of its step, one by one, so that no other write waits for them all."""
+    if isinstance(value, LargeValue):
+        with suppress(JournalError):  # the step's own write tries again, and reports it
+            for piece in value.pieces[: len(value.kept.digests)]:
+                await run.context.services.store.put_blob(run.context.chat.id, piece)
 
 
 def _function_of(run: Run, flow: FlowDef) -> LoadedFunction:
@@ -210,8 +230,8 @@ def _keep_output(run: Run, step: FlowStep, exchange: Exchange) -> None:
 def _failed(run: Run, flow: FlowDef, step: FlowStep | None, error: NoResultError) -> StepFailed:
     """Make the step's failure, and keep the traceback on the step, or else on its run."""
     clean = partial(clean_text, secrets=run.context.services.secrets)
-    if "error" in error.ending:
-        (step or run.step).traceback = clean(error.ending["error"]["traceback"])
+    if report := error.ending.get("error"):
+        (step or run.step).traceback = error_text(report["traceback"], report["traceback_cut"], clean)
     return failure_of(error, flow, clean)
 
 
@@ -233,6 +253,7 @@ def _leave_behind(run: Run, flow: FlowDef, active: ActiveCall, call: Pending | F
     async def record(ending: Message) -> None:
         try:
             step.late_result = late = _late_result(run, flow, ending)
+            await _store_pieces(run, late.output)
             await services.store.add_late_result(step.span.id, late, services.secrets.mask_json)
         except StudioError as error:
             log.warning("The late result of %s could not be stored: %s", flow.name, error.code)
@@ -254,7 +275,7 @@ def _leave_behind(run: Run, flow: FlowDef, active: ActiveCall, call: Pending | F
 def _late_result(run: Run, flow: FlowDef, ending: Message) -> LateResult:
     secrets = run.context.services.secrets
     if ending["outcome"] == "done":
-        return LateResult(ended=time.time(), output=decode_result(ending["value"], secrets))
+        return LateResult(ended=time.time(), output=masked_result(ending["value"], secrets))
     failed = failure_of(NoResultError(ending), flow, partial(clean_text, secrets=secrets))
     return LateResult(ended=time.time(), failure=failed.failure)
 

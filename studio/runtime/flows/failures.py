@@ -3,9 +3,21 @@
 from collections.abc import Callable
 
 from studio.core.failures import Failure
+from studio.core.large_values import with_cut_mark
 from studio.flows.executor import NoResultError
 from studio.project.definitions import FlowDef
 from studio.runtime.steps.signals import StepFailed
+
+_LONGEST_KEY = 10_000
+
+
+def error_text(text: str, cut: int, clean: Callable[[str], str]) -> str:
+    """Mask the summary or the traceback of an error, which lacks `cut` characters at its end."""
+    text = clean(text)
+    if not cut:
+        return text
+    kept = text[:-_LONGEST_KEY]  # the start of a key that was cut in two is not masked
+    return with_cut_mark(kept, cut + len(text) - len(kept))
 
 
 def failure_of(error: NoResultError, flow: FlowDef, clean: Callable[[str], str]) -> StepFailed:
@@ -17,7 +29,7 @@ def failure_of(error: NoResultError, flow: FlowDef, clean: Callable[[str], str])
         case "raised":
             report = ending["error"]
             place = report["place"]
-            whole = clean(report["summary"])
+            whole = error_text(report["summary"], report["summary_cut"], clean)
             message, cause = (whole, None) if report["is_own"] else (report["type"], whole)
             failed = StepFailed("failed", Failure("flow_failed", message, cause, {"exception": report["type"]}))
         case "unsendable":

@@ -13,7 +13,7 @@ from studio.agents.arguments import Field
 from studio.flows.executor import LoadedFlow, NoResultError
 from studio.flows.worker.errors import IsOwn, report_of
 from studio.flows.worker.protocol import Message
-from studio.flows.worker.results import UnsendableError, collected, encode_result
+from studio.flows.worker.results import Result, UnsendableError, collected, sendable
 from studio.flows.worker.signature import Signature
 from studio.project.python.program_code import PACKAGE_FOLDERS
 from studio.runtime.flows.threads import Job, Submit
@@ -44,8 +44,8 @@ class FunctionCall:
         self._job: Job[None] | None = None
         self._awaitable: Awaitable[Any] | None = None  # from an async function under a plain decorator
 
-    async def run(self, submit: Submit, seconds: float) -> str | bytes:
-        """Give the result as text, or as JSON in bytes. Raises NoResultError."""
+    async def run(self, submit: Submit, seconds: float) -> Result:
+        """Give the encoded result. Raises NoResultError."""
         flow = self._function.flow
         deadline = asyncio.get_running_loop().time() + seconds
         try:
@@ -69,7 +69,7 @@ class FunctionCall:
         assert self.ending
         if self.ending["outcome"] != "done":
             raise NoResultError(self.ending)
-        result: str | bytes = self.ending["value"]
+        result: Result = self.ending["value"]
         return result
 
     def when_ended(self, on_end: Callable[[], None]) -> None:
@@ -85,7 +85,7 @@ class FunctionCall:
             elif inspect.isawaitable(value):
                 self._awaitable = value
             else:
-                self.ending = {"outcome": "done", "value": encode_result(value)}
+                self.ending = {"outcome": "done", "value": sendable(value)}
         except BaseException as error:  # sys.exit() ends only the function
             self._fail(error)
         self._function.flow.was_quick = time.perf_counter() - began < _QUICK_SECONDS
@@ -93,7 +93,7 @@ class FunctionCall:
     async def _run_async(self, job: Job[None]) -> None:
         try:
             value = await (self._awaitable or self._function.signature.call(self._values))
-            self.ending = {"outcome": "done", "value": encode_result(value)}
+            self.ending = {"outcome": "done", "value": sendable(value)}
         except BaseException as error:
             self._fail(error)
         job.finish(None)

@@ -1,13 +1,18 @@
 """Arguments and results as plain JSON values that the journal and the model can take."""
 
+import codecs
+from collections.abc import Iterator
 from typing import Any
 
 from msgspec import json, to_builtins
 
-from studio.flows.worker.results import UnsendableError, encode_result, to_plain
+from studio.core.large_values import MAX_RESULT_CHARS, LargeValue, decoded, with_cut_mark
+from studio.flows.worker.protocol import Bulk
+from studio.flows.worker.results import Result, UnsendableError, encode_result, to_plain
 from studio.secrets.keys import Secrets
+from studio.secrets.pieces import mask_pieces
 
-MAX_RESULT_CHARS = 50_000_000  # SQLite refuses a value of a gigabyte, which would lose the whole step
+_PIECE_BYTES = 1 << 18
 
 
 class Validated:
@@ -44,16 +49,36 @@ def recordable(value: Any, secrets: Secrets) -> Any:
         return clean_text(repr(value), secrets)  # such as a default, which is only shown
 
 
-def decode_result(result: str | bytes, secrets: Secrets) -> Any:
-    """Mask a flow's result, which is text, or JSON in bytes."""
+def decode_result(result: Result, secrets: Secrets) -> Any:
+    """Mask a flow's result, and give it as JSON values however large it is."""
+    return decoded(masked_result(result, secrets))
+
+
+def masked_result(result: Result, secrets: Secrets) -> Any:
+    """Mask a flow's result. Gives JSON values, or a `LargeValue` for a `Bulk`."""
+    if isinstance(result, Bulk):
+        return LargeValue.of(mask_pieces(_pieces_of(result), secrets, result.is_text), result.is_text)
     if isinstance(result, str):
         return clean_text(result, secrets)
     data = secrets.mask_json(result)
     return json.decode(data) if len(data) <= MAX_RESULT_CHARS else clean_text(data.decode(), secrets)
 
 
+def _pieces_of(bulk: Bulk) -> Iterator[str]:
+    """Give the text in pieces of one size, so that equal results are stored once, however they arrived."""
+    decoder = codecs.getincrementaldecoder("utf-8")()
+    waiting = bytearray()
+    for chunk in bulk.chunks:
+        for start in range(0, len(chunk), _PIECE_BYTES):
+            waiting += chunk[start : start + _PIECE_BYTES]
+            if len(waiting) >= _PIECE_BYTES:
+                yield decoder.decode(waiting[:_PIECE_BYTES])
+                del waiting[:_PIECE_BYTES]
+    yield decoder.decode(waiting, final=True)
+
+
 def clean_text(text: str, secrets: Secrets) -> str:
     """Mask a text, and make it fit the history."""
     text = secrets.mask(text if text.isascii() else text.encode(errors="replace").decode())
     cut = len(text) - MAX_RESULT_CHARS
-    return text if cut <= 0 else f"{text[:MAX_RESULT_CHARS]}\n[{cut:,} more characters were not kept]"
+    return text if cut <= 0 else with_cut_mark(text[:MAX_RESULT_CHARS], cut)

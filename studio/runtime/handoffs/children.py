@@ -4,7 +4,7 @@ from typing import Any
 
 from studio.core import step_path
 from studio.core.failures import Failure
-from studio.core.json_values import as_text
+from studio.core.json_values import as_text, text_start
 from studio.core.records import Question
 from studio.core.step_path import StepPath
 from studio.core.steps import AgentRun, CallAttempt, Steps, ToolCall, addressee_of, expect, failure_of, route_of
@@ -83,7 +83,7 @@ def describe_ending(child: AgentRun, steps: Steps) -> str:
     reads = [call for call in calls if call.span.status == "done" and not call.effect]
     reads.sort(key=lambda call: call.span.sort_key)
     for call in reads[-_SHOWN_RESULTS:]:
-        lines.append(f"Its {call.span.name} gave: {one_line(as_text(call.output), 500)}")
+        lines.append(f"Its {call.span.name} gave: {one_line(text_start(call.output, 2500), 500)}")
     lines.append(describe_effects(list(steps.values())))
     return "\n".join(lines).strip()
 

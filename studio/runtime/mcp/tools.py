@@ -9,11 +9,12 @@ from typing import Any, cast
 from studio.core.failures import Failure, FailureCode
 from studio.core.json_values import JsonObject
 from studio.errors import StudioError
+from studio.flows.worker.results import sendable
 from studio.project.definitions import AgentDef, McpInterface, Team, ToolDef
 from studio.project.python.environment import REQUIREMENTS, means_project_python, project_python
 from studio.project.python.flow_code import digest_of
 from studio.project.python.program_code import script_digest
-from studio.runtime.flows.values import recordable
+from studio.runtime.flows.calling import step_output
 from studio.runtime.mcp.errors import McpError
 from studio.runtime.mcp.listing import ServerListing
 from studio.runtime.mcp.servers import McpServers
@@ -237,4 +238,4 @@ async def _call(interface: McpInterface, name: str, parameters: SchemaParameters
         raise StepFailed("interrupted" if error.outcome == "unknown" else "failed", failure) from None
     finally:
         context.services.active_calls.remove(active)
-    return recordable(result, context.services.secrets)
+    return await step_output(call.run, sendable(result))

@@ -1,5 +1,6 @@
 """What stands before and after a tool call: guards, approvals and hooks."""
 
+import asyncio
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -7,6 +8,7 @@ from studio.agents.arguments import ArgumentError
 from studio.core import step_path
 from studio.core.failures import Failure
 from studio.core.json_values import Json
+from studio.core.large_values import LargeValue, decoded
 from studio.core.step_path import Slot
 from studio.core.steps import GuardDecision, GuardVerdict, HookCall, ToolCall, flow_of
 from studio.project.definitions import FlowDef
@@ -68,10 +70,17 @@ async def after_call(call: Call, step: ToolCall) -> Any:
         result = step.output if span.status == "done" else step.result_message.text
         duration = round(((span.ended or span.started) - span.started) * 1000)
         fields = _fields(call) | {"result": result, "duration_ms": duration}
-        returned = result_of(await call_hook(call.run, hook.place, hook.point, hook.flow, fields))
+        hook_step = await call_hook(call.run, hook.place, hook.point, hook.flow, fields)
+        if hook_step and isinstance(hook_step.output, LargeValue) and not await _may_say_stop(hook_step.output):
+            continue  # such as the call's result handed back, which is not worth decoding
+        returned = result_of(hook_step)
         if answer is None and isinstance(returned, dict) and returned.get("stop"):
             answer = _stop_answer(returned.get("result"), step)
     return answer
+
+
+async def _may_say_stop(returned: LargeValue) -> bool:
+    return returned.start(1) == "{" and await asyncio.to_thread(returned.contains, b'"stop":')
 
 
 async def _validate_in_worker(call: Call, flow: FlowDef) -> None:
@@ -173,7 +182,7 @@ def _record_decision(step: HookCall) -> None:
 
 def _verdict(step: HookCall) -> GuardVerdict:
     """Read what a guard returned."""
-    returned = "ALLOW" if step.output is None else step.output
+    returned = "ALLOW" if step.output is None else decoded(step.output)
     reason = ""
     decision: Json = returned
     if isinstance(returned, dict):

@@ -9,6 +9,7 @@ from typing import Any
 from studio.core import step_path, summaries
 from studio.core.failures import Failure
 from studio.core.json_values import as_text
+from studio.core.large_values import LargeValue
 from studio.core.messages import StepRef
 from studio.core.records import SpanStatus
 from studio.core.steps import CallAttempt, ModelCall, ToolCall, expect
@@ -264,7 +265,9 @@ class ToolCallBatch:
 
     def _set_model_text(self, call: Call, step: ToolCall) -> None:
         """Decide what the model is told of the call, within `max_tool_result_chars`. The trace has the whole result."""
-        whole = as_text(step.output)
+        limit = self._run.agent.settings.max_tool_result_chars
+        large = step.output if isinstance(step.output, LargeValue) else None
+        whole = large.start(limit + 1) if large else as_text(step.output)  # one more, to be cut below
         notice = step.edit_notice
         if step.model_visible_text or notice:
             text = step.model_visible_text or whole
@@ -273,8 +276,8 @@ class ToolCallBatch:
             if call.edited and "output" not in step.replaced:
                 notice = f"\n[The user changed the arguments to {as_text(call.given)}]"
 
-        limit = self._run.agent.settings.max_tool_result_chars
-        excess = len(text) + len(notice) - limit
+        length = large.kept.length if large and text is whole else len(text)
+        excess = length + len(notice) - limit
         if excess > 0:
             step.cut_to = limit
             mark = f"\n[{excess:,} more characters were cut]"
@@ -300,7 +303,7 @@ def _result_text(step: ToolCall, output_text: str) -> str:
     if step.span.status != "done":
         label = _STATUS_LABELS.get(step.span.status, "Error")
         return f"{label}: {step.error}"
-    if step.output is None or not output_text.strip():
+    if step.output is None or not (output_text.strip() or isinstance(step.output, LargeValue)):
         return "Done. It returned nothing."
     return output_text
 

@@ -59,7 +59,7 @@ async def todo_read(call: Call) -> dict[str, Any]:
 
 def _todos_before(journal: Journal, turn: Turn) -> Any:
     for earlier in turns_before(journal, turn):
-        todos = _latest_todos(list(journal.steps(earlier.id, max_depth=1).values()))
+        todos = _latest_todos(list(journal.undecoded().steps(earlier.id, max_depth=1).values()))
         if todos is not None:
             return todos
     return None

@@ -111,7 +111,7 @@ def _plan_resume(
 ) -> Claim:
     """Plan to go on with a turn, or one of its background tasks, that waits."""
     root = root_of(task)
-    steps = journal.steps(turn.id)
+    steps = journal.undecoded().steps(turn.id)
     claim = Claim(chat=chat, turn=turn, task=task, renewed_inputs=renewed, steps=steps)
     claim.seen_epoch = journal.epoch(task or turn)
     claim.answers = _match_answers(open_questions(steps, root), request)

@@ -3,13 +3,15 @@
 import math
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import AbstractContextManager
+from copy import copy
 from pathlib import Path
 from typing import Any
 
+from studio.core.large_values import LargeValue
 from studio.core.messages import ToolSchema
 from studio.core.records import EXPERIMENT_ORIGIN, OPEN, CaseVerdict, Chat, Span, Task, Turn
 from studio.core.step_path import BACKGROUND_CHILD, StepPath, trace_id_of
-from studio.core.steps import ModelCall, Step, Steps
+from studio.core.steps import FlowStep, ModelCall, Step, Steps
 from studio.core.usage import Usage
 from studio.errors import StudioError
 from studio.store import intents
@@ -26,7 +28,7 @@ from studio.store.journal import (
     has_abandoned_work,
 )
 from studio.store.leases import Leases
-from studio.store.sqlite import erasure
+from studio.store.sqlite import erasure, large_steps
 from studio.store.sqlite.database import Database
 from studio.store.sqlite.rows import StepRows, digest_of, encode, read_step, record_reader, write_blob
 from studio.store.sqlite.schema import CHAT_ORIGIN, TURN_RATING, record_field
@@ -72,6 +74,7 @@ _read_task = record_reader(Task)
 _read_span = record_reader(Span)
 _read_usage = record_reader(Usage)
 _read_texts = record_reader(TurnTexts)
+_read_listing = record_reader(large_steps.Listing)
 _read_system = record_reader(str)
 _read_tools = record_reader(list[ToolSchema])
 _read_inputs = record_reader(list[Any])
@@ -83,6 +86,7 @@ class SqliteJournal:
     def __init__(self, folder: Path | None, *, read_only: bool = False) -> None:
         self.database = Database(folder, read_only=read_only)
         self._leases = Leases(folder)
+        self._decodes_large_values = True
         self._released: set[str] = set()  # the ids of this journal's own turns and tasks that it has given up
         self._request_parts: dict[str, Any] = {}  # decoded blobs by digest, since every turn has the same tools
 
@@ -187,9 +191,17 @@ class SqliteJournal:
             steps[StepPath(path)] = self._step(span, system, tools, payload)
         return steps
 
+    def undecoded(self) -> "SqliteJournal":
+        view = copy(self)
+        view._decodes_large_values = False
+        return view
+
     def is_light(self, trace_id: str) -> bool:
         sizes = self._values("SELECT length(payload) FROM steps WHERE trace_id = ? LIMIT ?", trace_id, _LIGHT_STEPS + 1)
-        return len(sizes) <= _LIGHT_STEPS and sum(sizes) <= _LIGHT_BYTES
+        if len(sizes) > _LIGHT_STEPS or sum(sizes) > _LIGHT_BYTES:
+            return False
+        sql = "SELECT 1 FROM steps WHERE trace_id = ?1 AND substr(payload, 1, length(?2)) = ?2"
+        return not self._values(sql, trace_id, large_steps.PAYLOAD_START)
 
     def run_inputs(self, chat_id: str) -> list[Any]:
         stored = self._values("SELECT inputs FROM run_inputs WHERE chat_id = ?", chat_id)
@@ -208,14 +220,31 @@ class SqliteJournal:
                 step.input.system = self._request_part(system, _read_system)
             if tools:
                 step.input.tools = list(self._request_part(tools, _read_tools))
+        elif payload.startswith(large_steps.PAYLOAD_START) and isinstance(step, FlowStep):
+            return self._with_large_values(step, payload)
         return step
+
+    def _with_large_values(self, step: FlowStep, payload: bytes) -> FlowStep:
+        values = {}
+        for place, kept in _read_listing(payload).large.items():
+            value = LargeValue(kept, [self._part(digest) for digest in kept.digests])
+            try:
+                values[place] = value.decode() if self._decodes_large_values else value
+            except ValueError as error:
+                raise damaged(error) from None
+        return large_steps.with_values(step, values)
+
+    def _part(self, digest: str) -> bytes:
+        """Read a blob that is part of a step."""
+        data: bytes | None = self._value("SELECT data FROM blobs WHERE digest = ?", digest)
+        if data is None:
+            raise damaged(f"blob {digest} is missing")
+        return data
 
     def _request_part(self, digest: str, read: Callable[[bytes], Any]) -> Any:
         part = self._request_parts.get(digest)
         if part is None:
-            data = self._value("SELECT data FROM blobs WHERE digest = ?", digest)
-            if data is None:
-                raise damaged(f"blob {digest} is missing")
+            data = self._part(digest)
             if len(self._request_parts) >= _CACHED_REQUEST_PARTS:
                 self._request_parts.clear()
             part = self._request_parts[digest] = read(data)

@@ -9,8 +9,9 @@ from typing import Any, NamedTuple, TypeVar
 from msgspec import UNSET, json
 from msgspec.structs import replace
 
-from studio.core.steps import AgentRun, ModelCall, Step, ToolCall
+from studio.core.steps import AgentRun, FlowStep, ModelCall, Step, ToolCall
 from studio.store.errors import damaged
+from studio.store.sqlite import large_steps
 from studio.store.sqlite.schema import BLOB_PADDING
 
 Record = TypeVar("Record")
@@ -78,6 +79,7 @@ class StepRows:
         self._mask = mask
         self._values: list[object] = []  # row after row
         self._blobs: dict[_TraceAndDigest, bytes] = {}
+        self._pieces: dict[_TraceAndDigest, bytes] = {}  # blobs that are mostly stored already
         self._inputs: dict[_TraceAndDigest, bytes] = {}
         for step in steps:
             self.add(step, is_counted=spent_here and not step.span.reused)
@@ -108,7 +110,12 @@ class StepRows:
                 inputs = self._mask(encode([step.inputs, step.renewed_inputs]))
                 self._inputs[_TraceAndDigest(trace_id, digest_of(inputs))] = inputs
         span_json = self._mask(encode(span))
-        payload = self._mask(encode(stored))
+        try:
+            payload = self._mask(encode(stored))
+        except TypeError:  # cheaper than looking for large values in every step
+            if not isinstance(step, FlowStep):
+                raise
+            payload = self._payload_with_pieces(trace_id, stored)
         self._values += (trace_id, path.depth, str(path), counted, subject, span_json, system, tools, payload)
 
     def write(self, connection: sqlite3.Connection) -> None:
@@ -120,8 +127,20 @@ class StepRows:
         for use, data in self._blobs.items():
             connection.execute(_USE_BLOB, use)
             write_blob(connection, use.digest, data)
+        for use, piece in self._pieces.items():
+            if connection.execute(_USE_BLOB, use).rowcount:
+                write_blob(connection, use.digest, piece)
         for use, inputs in self._inputs.items():
             connection.execute(_PUT_INPUTS, (*use, inputs))
+
+    def _payload_with_pieces(self, trace_id: str, step: FlowStep) -> bytes:
+        """Keep the pieces of the step's large values for blobs, and encode the rest. They are masked already."""
+        values = large_steps.large_values_of(step)
+        for value in values.values():
+            for digest, piece in zip(value.kept.digests, value.pieces, strict=False):
+                self._pieces[_TraceAndDigest(trace_id, digest)] = piece
+        rest = large_steps.with_values(step, dict.fromkeys(values))
+        return large_steps.with_listing(self._mask(encode(rest)), values)
 
     def _put_aside(self, trace_id: str, part: object) -> str | None:
         """Keep a long part of a request for a blob, and return its digest. None for one that stays in its step."""

@@ -23,19 +23,20 @@ class SqliteStore:
     """A `Store`, which describes its methods. SQLite's one write lock keeps other writers off a chat."""
 
     def __init__(self, journal: SqliteJournal) -> None:
-        self._journal = journal
+        self._readers_journal = journal
+        self._journal = journal.undecoded()
         self._database = journal.database
         self._writer = writer_for(journal.database)
         self._reader = reader_for(journal.database)
 
     @property
     def journal(self) -> SqliteJournal:
-        return self._journal
+        return self._readers_journal
 
     def read(self, work: Callable[Concatenate[Journal, P], T], *args: P.args, **kwargs: P.kwargs) -> Awaitable[T]:
         def in_snapshot() -> T:
             with self._database.snapshot():
-                return work(self._journal, *args, **kwargs)
+                return work(self._readers_journal, *args, **kwargs)
 
         return self._reader.submit(in_snapshot)
 
