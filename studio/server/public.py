@@ -100,7 +100,7 @@ def result(done: Done) -> Done:
 
 def chat_json(history: Journal, chat_id: str) -> dict[str, Any]:
     """Describe a chat with its turns, open questions and tasks."""
-    journal = MaskedJournal(history)
+    journal = MaskedJournal(history.undecoded())  # no result is shown here
     chat = journal.chat(chat_id)
     return {
         "id": chat.id,
@@ -110,7 +110,7 @@ def chat_json(history: Journal, chat_id: str) -> dict[str, Any]:
         "created": chat.created,
         "updated": chat.updated,
         "turns": [_turn(as_it_stands(journal, turn)) for turn in journal.turns(chat.id)],
-        "questions": chat_questions(journal.undecoded(), chat.id),
+        "questions": chat_questions(journal, chat.id),
         "tasks": [_task(task) for task in journal.tasks(chat.id)],
     }
 

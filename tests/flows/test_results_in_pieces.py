@@ -9,6 +9,7 @@ from studio.core.large_values import LargeValue
 from studio.core.records import Decision
 from studio.runtime.debug.fork import run_fork
 from studio.runtime.debug.replay import replay
+from studio.server.public import chat_json
 from studio.traces.debugging import Edit
 from studio.traces.export.bundle import Redaction, masked_bundle
 from studio.traces.rerun_plan import Fork
@@ -144,3 +145,11 @@ async def test_a_huge_error_is_cut_and_marked_and_leaves_no_part_of_a_key(harnes
         assert text.endswith("more characters were not kept]")
         assert "ValueError: [hidden]" in text
         assert "sk-" not in text
+
+
+async def test_the_server_describes_a_waiting_chat_without_decoding_it(harness, monkeypatch):
+    ask_for(harness, "rows")
+    harness.respond(main=[call("rows"), call("pay")])
+    waiting = await harness.run(inputs={"token": "a-secret-of-the-caller"})
+    monkeypatch.delattr(LargeValue, "decode")
+    assert [question.tool for question in chat_json(harness.journal, waiting.chat_id)["questions"]] == ["pay"]
