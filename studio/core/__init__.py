@@ -5,7 +5,6 @@ __all__ = [
     "events",
     "failures",
     "json_values",
-    "large_values",
     "messages",
     "records",
     "step_path",
