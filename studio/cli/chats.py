@@ -17,8 +17,9 @@ from studio.core.usage import format_cost, format_duration, format_tokens, iso_i
 from studio.errors import StudioError
 from studio.store.finalize import chat_questions
 from studio.store.journal import Journal, JournalReader
-from studio.store.retention import clear_out, delete_chat, plan_clearing, rename_chat
+from studio.store.retention import plan_clearing, rename_chat
 from studio.traces.chat_list import ChatFilter, ListedChat, excerpt_of, find_chats
+from studio.traces.experiments.retention import clear_out, delete_chat
 from studio.traces.export.bundle import Redaction
 from studio.traces.export.chat_file import FORMAT, export_chat, import_chat
 from studio.traces.export.masked_journal import MaskedJournal
@@ -111,9 +112,9 @@ def _perform(journal: Journal, action: str, options: Namespace) -> _Outcome:
             chat = rename_chat(journal, chat_id, title)
             return _Outcome({"chat_id": chat.id, "title": chat.title}, f"Renamed it “{chat.title}”.")
         case "delete":
-            delete_chat(journal, value)
+            delete_chat(journal, options.project, value)
             return _Outcome({"deleted": 1}, "Deleted the chat.")
-    return _clear(journal, value, is_confirmed=options.yes)
+    return _clear(journal, options.project, value, is_confirmed=options.yes)
 
 
 def _export(journal: Journal, root: Path, chat_id: str, file: str) -> _Outcome:
@@ -126,7 +127,7 @@ def _export(journal: Journal, root: Path, chat_id: str, file: str) -> _Outcome:
     return _Outcome({"chat_id": chat_id, "file": typed_text(file)}, f"Wrote {file}.")
 
 
-def _clear(journal: Journal, before: float, *, is_confirmed: bool) -> _Outcome:
+def _clear(journal: Journal, root: Path, before: float, *, is_confirmed: bool) -> _Outcome:
     """Delete the chats last used before that time. Unless it is confirmed, only say how many that would be."""
     if not is_confirmed:
         plan = plan_clearing(journal, before)
@@ -134,7 +135,7 @@ def _clear(journal: Journal, before: float, *, is_confirmed: bool) -> _Outcome:
             spared = f" It keeps {_spared_text(plan.spared, plan.waiting)}." if plan.spared else ""
             chats = counted(len(plan.chat_ids), "chat")
             raise StudioError(f"This deletes up to {chats} for good.{spared} Add --yes to go on.")
-    cleared = clear_out(journal, before, only=None if is_confirmed else ())
+    cleared = clear_out(journal, root, before, only=None if is_confirmed else ())
     spared = f" Kept {_spared_text(cleared.spared, cleared.waiting)}." if cleared.spared else ""
     counts = {"deleted": cleared.deleted, "spared": cleared.spared, "waiting": cleared.waiting}
     return _Outcome(counts, f"Deleted {counted(cleared.deleted, 'chat')}.{spared}")

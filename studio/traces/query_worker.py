@@ -30,7 +30,7 @@ class QueryWorker:
     """Runs one query at a time, on a connection of its own. Its process starts when it is first needed."""
 
     def __init__(self, root: Path) -> None:
-        self._root = root
+        self.root = root
         self._process: subprocess.Popen[bytes] | None = None
         self._lock = asyncio.Lock()
 
@@ -43,7 +43,7 @@ class QueryWorker:
         async with self._lock:
             if self._process is None or self._process.poll() is not None:
                 await self.close()
-                command = [sys.executable, "-P", "-m", __name__, str(self._root)]
+                command = [sys.executable, "-P", "-m", __name__, str(self.root)]
                 self._process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
             try:
                 result = await asyncio.to_thread(_exchange, self._process, pickle.dumps((work, args, kwargs)))

@@ -9,7 +9,7 @@ from msgspec import json
 from studio.core.records import EXPERIMENT_ORIGIN
 from studio.errors import StudioError
 from studio.evals.case_runner import MAX_ERRORS_IN_A_ROW, run_together
-from studio.evals.experiments.cells import Trial, take_result, take_turns
+from studio.evals.experiments.cells import Trial, hide_secrets, take_result, take_turns
 from studio.evals.experiments.past_chats import take_differences
 from studio.evals.experiments.past_results import PastResults
 from studio.evals.experiments.requests import CellRequests, Traffic
@@ -139,6 +139,8 @@ class CellRunner:
                     cell.reason = str(error)
                 else:
                     await self._fill(cell, trial, harness)
+                    if trial.past:
+                        hide_secrets(cell, self._history, self._rows.records[row].id, trial.redaction)
             finally:  # also when it is cancelled, since it may have spent something
                 self._log.add(cell, harness.runtime.services.secrets.mask_json)
             self._note_errors(cell)
@@ -176,6 +178,8 @@ class CellRunner:
             take_turns(cell, run.played.turns, requests.times)
             if trial.past and cell.is_judged:
                 take_differences(cell, trial.past, run.played.turns)
+            if trial.past:  # a new query may have found values that the past chat lacks
+                hide_secrets(cell, harness.journal, run.played.chat_id, trial.redaction)
             self._keep_chat(cell, harness, run.played.chat_id, f"{variant.name}, {one_line(record.message, 80)}")
         harness.forget(run.played.chat_id if run.played else None)
 

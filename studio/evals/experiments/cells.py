@@ -16,7 +16,9 @@ from studio.evals.recording import Recording
 from studio.project.data_sets import Row
 from studio.project.eval_cases import Case
 from studio.protocol.eval_results import RowResult
+from studio.store.journal import Journal
 from studio.traces.experiments.records import AgentWork, Cell
+from studio.traces.export.bundle import Redaction, text_mask_of
 
 
 class Trial(Struct, frozen=True):
@@ -29,6 +31,7 @@ class Trial(Struct, frozen=True):
     # Of a past chat
     past: list[PlayedTurn] | None = None
     past_reply: FindReply | None = None
+    redaction: Redaction = Redaction()  # what to hide in its cells, besides secret inputs
 
 
 def take_result(cell: Cell, result: RowResult) -> None:
@@ -50,6 +53,13 @@ def take_turns(cell: Cell, turns: list[PlayedTurn], times: Mapping[str, CallTime
     cell.usage = sum((turn.done.usage for turn in turns), NO_USAGE)
     cell.seconds = round(max(0.0, sum(turn.seconds + _seconds_saved(turn.steps, times) for turn in turns)), 4)
     cell.agents = tuple(_work_by_agent(turns, times))
+
+
+def hide_secrets(cell: Cell, journal: Journal, chat_id: str, redaction: Redaction) -> None:
+    """Mask in the cell what an export of that chat would mask. Cells are printed and exported as they are."""
+    mask = text_mask_of(journal, chat_id, redaction)
+    cell.answer = mask(cell.answer)
+    cell.reason = mask(cell.reason)
 
 
 def _is_shown(step: Step) -> bool:

@@ -26,11 +26,13 @@ from studio.models.base import ModelReply, ModelRequest
 from studio.models.options import parameters
 from studio.project.definitions import Config, LlmInterface
 from studio.project.eval_cases import Case, read_case
+from studio.project.redaction import redaction_settings
 from studio.project.snapshot import ProjectSnapshot
 from studio.protocol.eval_results import TEST_ORIGIN
 from studio.store.history import History, earlier_messages
 from studio.store.journal import ChatQuery, Journal
 from studio.traces.experiments.records import Cell, Difference, RowRecord
+from studio.traces.export.bundle import Redaction, text_mask_of
 from studio.util.wording import one_line
 
 _PAGE = 200
@@ -46,6 +48,7 @@ class PastChats:
         self._project = project
         self._journal = journal
         self._until = until
+        self._redaction = Redaction(*redaction_settings(project))
         for chat in _newest_first(journal):
             if len(self.records) == count:
                 break
@@ -53,7 +56,8 @@ class PastChats:
                 continue
             if turns := self._turns_of(chat.id):
                 route = tuple(visit.name for visit in visits_in(self._played(turns)))
-                self.records.append(RowRecord(chat.id, "", chat.id, turns[0].message, ", ".join(route), route))
+                message = text_mask_of(journal, chat.id, self._redaction)(turns[0].message)
+                self.records.append(RowRecord(chat.id, "", chat.id, message, ", ".join(route), route))
                 self.agents.add(chat.agent_id)
         if not self.records:
             raise StudioError("The history has no finished chat with one of the project's agents.")
@@ -76,7 +80,7 @@ class PastChats:
         past = self._played(turns)
         replies = _replies_of(History(journal, chat.id), past, self._project.team.config)
         case = Case(chat.id, chat.agent_id, source)
-        return Trial(case, None, None, past=past, past_reply=replies)
+        return Trial(case, None, None, past=past, past_reply=replies, redaction=self._redaction)
 
     def _turns_of(self, chat_id: str) -> list[Turn]:
         """List the chat's turns up to the first that did not end with an answer, or that a background task posted."""

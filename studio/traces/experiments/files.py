@@ -1,7 +1,7 @@
 """The files of a project's experiments, below `.studio/experiments/`.
 
 ID/experiment.json    the plan, the variants and the last scores; replaced whole
-ID/rows.json          written once
+ID/rows.json          written once, and again when a past chat is deleted
 ID/cells.jsonl        a line for each run, added as it ends
 ID/lock               held by the process that runs it
 replies.db            see `reply_store.py`
@@ -9,7 +9,7 @@ replies.db            see `reply_store.py`
 
 import logging
 import shutil
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import TypeVar
@@ -18,7 +18,7 @@ from msgspec import DecodeError, Struct, json
 
 from studio.core.records import EXPERIMENT_ORIGIN
 from studio.errors import StudioError
-from studio.store.journal import HISTORY_FOLDER
+from studio.store.journal import HISTORY_FOLDER, Journal
 from studio.store.opening import journal_of
 from studio.traces.experiments.records import FORMAT, Cell, Experiment, RowRecord
 from studio.traces.experiments.reply_store import ReplyStore
@@ -106,6 +106,11 @@ class ExperimentFiles:
         write_atomically(self.folder / "rows.json", json.encode(rows))
         self.save(experiment)
 
+    def rewrite(self, rows: list[RowRecord], cells: list[Cell]) -> None:
+        """Replace the cells, and then the rows. The caller holds the lock."""
+        write_atomically(self.cells_path, json.Encoder().encode_lines(cells))
+        write_atomically(self.folder / "rows.json", json.encode(rows))
+
     def save(self, experiment: Experiment) -> None:
         write_atomically(self.folder / _HEADER, json.encode(experiment))
 
@@ -160,6 +165,16 @@ def list_experiments(root: Path) -> list[Experiment]:
     return sorted(experiments, key=lambda experiment: experiment.created, reverse=True)
 
 
+def delete_chats_of(journal: Journal, experiment_id: str, keep: Collection[str] = ()) -> None:
+    """Delete an experiment's chats, except those in `keep` and those that somebody has rated or gone on with."""
+
+    def its_chats(at_work: set[str]) -> list[str]:
+        chats = journal.untouched_chats(EXPERIMENT_ORIGIN)
+        return [chat.id for chat in chats if chat.title.startswith(chat_title(experiment_id)) and chat.id not in keep]
+
+    journal.delete_chats(its_chats)
+
+
 def delete_experiment(root: Path, experiment_id: str) -> None:
     """Delete an experiment with its chats and the replies that it paid for. This writes to the history.
 
@@ -169,12 +184,7 @@ def delete_experiment(root: Path, experiment_id: str) -> None:
     if not files.folder.is_dir():
         raise StudioError(f"There is no experiment `{experiment_id}`.", code="no_experiment")
     with files.locked(), closing(journal_of(root)) as journal:
-
-        def its_chats(at_work: set[str]) -> list[str]:
-            chats = journal.untouched_chats(EXPERIMENT_ORIGIN)
-            return [chat.id for chat in chats if chat.title.startswith(chat_title(experiment_id))]
-
-        journal.delete_chats(its_chats)
+        delete_chats_of(journal, experiment_id)
         with closing(ReplyStore(experiments_folder(root))) as replies:
             replies.delete_all_of(experiment_id)
         (files.folder / _HEADER).unlink(missing_ok=True)

@@ -44,22 +44,38 @@ def masked_bundle(journal: Journal, chat_id: str, redaction: Redaction) -> Bundl
 
     A value that any turn gives to one of the redacted fields, or to a secret input, is hidden in all of them.
     """
+    bundle = _read(journal, chat_id)
+    if masker := _masker_of(bundle, redaction):
+        _rewrite(bundle, Rewriter(masker.data, masker.wording))
+    return bundle
+
+
+def text_mask_of(journal: Journal, chat_id: str, redaction: Redaction) -> Callable[[str], str]:
+    """Make a function that hides in any text what an export of the chat would hide."""
+    masker = _masker_of(_read(journal, chat_id), redaction)
+    return masker.text if masker else str
+
+
+def _read(journal: Journal, chat_id: str) -> Bundle:
     journal.chat(chat_id)  # a mistyped id must not create a history
     with journal.snapshot():
         turns = [replace(turn, config=None) for turn in journal.turns(chat_id)]  # a path of this machine
         steps: list[Step] = []
         for turn in turns:
             steps += journal.steps(turn.id).values()
-        bundle = Bundle(journal.chat(chat_id), turns, steps)
+        return Bundle(journal.chat(chat_id), turns, steps)
+
+
+def _masker_of(bundle: Bundle, redaction: Redaction) -> Masker | None:
+    """Learn what to hide from the chat. None if there is nothing."""
     fields = FieldValues(redaction.fields)
     if fields.names:
         _rewrite(bundle, Rewriter(fields.learn, lambda value: value))
-    inputs = [bundle.chat.inputs, inputs_of_runs(steps)]
+    inputs = [bundle.chat.inputs, inputs_of_runs(bundle.steps)]
     secrets = {*redaction.secrets, *secret_values(inputs)}
     if fields.names or secrets or redaction.mask_passwords:
-        masker = Masker(fields, secrets, redaction.mask_passwords)
-        _rewrite(bundle, Rewriter(masker.data, masker.wording))
-    return bundle
+        return Masker(fields, secrets, redaction.mask_passwords)
+    return None
 
 
 def _rewrite(bundle: Bundle, rewriter: Rewriter) -> None:

@@ -6,6 +6,7 @@ from PySide6.QtWidgets import QLineEdit, QWidget
 
 from studio.core.records import Chat, Task
 from studio.store import retention
+from studio.traces.experiments import retention as with_copies
 from studio.traces.query_worker import QueryWorker
 from studio.ui.run_history.filters import ask_days, midnight
 from studio.ui.services.progress import with_progress
@@ -35,7 +36,8 @@ async def delete(parent: QWidget, query_worker: QueryWorker, chats: list[Chat], 
     scheduled = sum(task.chat_id in ids for task in tasks)
     also = f", with {counted(scheduled, 'scheduled task')}" if scheduled else ""
     if await _confirm(parent, len(ids), chats, f"Every turn and step goes for good{also}."):
-        await with_progress(parent, "Deleting", query_worker.ask(retention.delete_chat, *ids), _IF_CANCELLED)
+        work = query_worker.ask(with_copies.delete_chat, query_worker.root, *ids)
+        await with_progress(parent, "Deleting", work, _IF_CANCELLED)
 
 
 async def clear_out(parent: QWidget, query_worker: QueryWorker) -> None:
@@ -53,7 +55,7 @@ async def clear_out(parent: QWidget, query_worker: QueryWorker) -> None:
         return
     about = f"This deletes {counted(plan.turns, 'turn')} from before {day} for good, also from the charts.{spared}"
     if await _confirm(parent, len(plan.chat_ids), plan.newest, about):
-        work = query_worker.ask(retention.clear_out, midnight(day), plan.chat_ids)
+        work = query_worker.ask(with_copies.clear_out, query_worker.root, midnight(day), plan.chat_ids)
         cleared = await with_progress(parent, "Clearing out", work, _IF_CANCELLED)
         kept = _what_is_kept(cleared.spared, cleared.waiting)
         show_message(parent, "Cleared out", f"Deleted {counted(cleared.deleted, 'chat')}.{kept}")
