@@ -25,6 +25,7 @@ from studio.build.preflight import (
     NotReady,
     errors_of,
     failed_imports,
+    files_of_skipped_tests,
     local_servers,
     missing_databases,
     scripted_models,
@@ -157,7 +158,8 @@ def _pack(root: Path, config_file: Path | None, output: Path, archive: Path, rep
     """Validate the project and write its files to `archive`, which is later copied to `output`."""
     report(BuildProgress("validating"))
     project = ProjectLoader(root, config_file).load()
-    _refuse_if_any("the project has errors", errors_of(project), code="project_errors")
+    errors = errors_of(project, files_of_skipped_tests(project))
+    _refuse_if_any("the project has errors", errors, code="project_errors")
     selection = select(project, output)
     _refuse_if_any("some files cannot go into it", selection.errors)
     with archive.open("xb") as file:

@@ -9,6 +9,7 @@ from studio.errors import StudioError
 from studio.models.client import warm_up
 from studio.models.options import key_variable
 from studio.project.definitions import AgentDef, FlowDef, Team
+from studio.project.eval_cases import cases_of
 from studio.project.loading.disk import join
 from studio.project.snapshot import ProjectSnapshot
 from studio.project.uses import agents_reached, flows_of, interfaces_of, variables_of
@@ -46,9 +47,23 @@ class ScriptedModel(NamedTuple):
 
 
 def errors_of(project: ProjectSnapshot, skipped: tuple[str, ...] = ()) -> list[str]:
-    """List the project's errors as text, except those in the `skipped` folders."""
-    problems = (problem for problem in check(project) if not problem.path.startswith(skipped))
+    """List the project's errors as text, except those in the `skipped` files and folders."""
+    folders = tuple(path for path in skipped if path.endswith("/"))
+
+    def is_skipped(path: str) -> bool:
+        return path in skipped or path.startswith(folders)
+
+    problems = (problem for problem in check(project) if not is_skipped(problem.path))
     return [str(problem) for problem in problems if problem.severity == "error"]
+
+
+def files_of_skipped_tests(project: ProjectSnapshot) -> tuple[str, ...]:
+    """Give the files that only tests with `skip` use."""
+    skipped: set[str | None] = set()
+    used: set[str | None] = {None}
+    for case in cases_of(project):
+        (used if case.skip_reason is None else skipped).update((case.path, case.data_path, case.recording_path))
+    return tuple(filter(None, skipped - used))
 
 
 def folders_of_tests(project: ProjectSnapshot) -> tuple[str, ...]:
