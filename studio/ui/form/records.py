@@ -53,8 +53,7 @@ class RecordList(QWidget, ValueEditor):
             self._make_items(paths)
         for item in self._items:
             item.refresh()
-        # A mapping that stands for a list of one has no index to edit it by.
-        is_beyond_the_form = count > _MOST_ITEMS or isinstance(written, dict)
+        is_beyond_the_form = count > _MOST_ITEMS or (isinstance(written, dict) and not count)
         self._in_source.setVisible(is_beyond_the_form)
         self._add_links.setVisible(not is_beyond_the_form)
 

@@ -204,3 +204,14 @@ def test_an_option_of_a_list_item_is_edited_in_the_form(window, full_form):
     case = next(case for case in cases_of(window.workspace.fresh()) if case.name == "lead/full")
     assert [mock["returns"] for mock in case.mocks] == [800, [1]]
     assert [turn.message for turn in case.turns] == ["One", "Two", "Three"]
+
+
+def test_one_item_without_a_list_around_it_is_edited_in_the_form(window, full_form):
+    path = f"{HOME}/Evals/full.yaml"
+    before = text_of(window, path)
+    click(full_form, "query: times: 1")
+    editor = field(window, "expect", "called", 0, "times").editor
+    editor.setFocus()
+    editor.selectAll()
+    type_text(window, "2")
+    assert text_of(window, path) == before.replace(" {query: {times: 1}}", "\n    - {query: {times: 2}}")

@@ -135,6 +135,10 @@ def as_list(node: Node | None, kind: Kind | None) -> Sequence:
             return Sequence(0, 0, [])
         if isinstance(kind, Either | ListOf | None):
             return Sequence(0, 0, [node])
+    if isinstance(value, Mapping) and (item_kind := kind_under(kind, 0)):
+        item, problems = read_alone(node, item_kind)
+        if item and not problems:  # one item by itself, as in `called: {pay: {times: 1}}`
+            return Sequence(0, 0, [node])
     if not isinstance(value, Sequence):
         raise StudioError("What should hold the item is not a list.")
     return value
