@@ -1,6 +1,7 @@
 """The experiments tab: what is run, a card for each variant, and the results."""
 
 from functools import partial
+from pathlib import Path
 
 from PySide6.QtCore import QSize
 from PySide6.QtGui import QResizeEvent
@@ -8,7 +9,7 @@ from PySide6.QtWidgets import QStackedWidget
 
 from studio.analysis.workspace.workspace import Workspace
 from studio.core.usage import format_cost
-from studio.project.eval_cases import cases_of
+from studio.project.eval_cases import Case, cases_of
 from studio.traces.experiments.records import CURRENT, RECORDED, Variant, VariantRecord
 from studio.ui.client.jobs import Progress
 from studio.ui.editor.tabs import WorkTab
@@ -18,6 +19,7 @@ from studio.ui.experiments.results_pane import ResultsPane
 from studio.ui.experiments.session import ExperimentSession
 from studio.ui.experiments.wording import progress_text, spending_of
 from studio.ui.services.actions import Actions
+from studio.ui.tests.results import Results
 from studio.ui.widgets import STRETCH, Button, ElidedLabel, EmptyState, Frame, Label, column, quoted_names, restyle, row
 from studio.ui.widgets.styles import joined, moment
 from studio.util.wording import counted, one_line
@@ -138,9 +140,12 @@ class ExperimentView(WorkTab):
             self.about.setText(f"the latest {plan.chats:,}")
         else:
             cases = [case for case in cases_of(self._workspace.project) if case.name in plan.tests or not plan.tests]
-            rows = sum(len(case.rows) for case in cases if case.skip_reason is None)
-            runs = rows * (len(plan.variants) + 1) * plan.repeat
-            self.about.setText(joined(counted(rows, "row"), counted(runs, "live run")))
+            cases = [case for case in cases if case.skip_reason is None]
+            rows = sum(len(case.rows) for case in cases)
+            rounds = (len(plan.variants) + 1) * plan.repeat
+            cost = _latest_cost(self._workspace.root, cases)
+            estimate = f"about {format_cost(cost * rounds)} if no reply is reused" if cost else ""
+            self.about.setText(joined(counted(rows, "row"), counted(rows * rounds, "live run"), estimate))
 
     def _show_status(self) -> None:
         session = self._session
@@ -194,3 +199,15 @@ class ExperimentView(WorkTab):
         sources = self._workspace.project.sources
         texts = (sources[edit.path].text if edit.path in sources else None for edit in variant.edits)
         return bool(variant.edits) and list(texts) == [edit.after for edit in variant.edits]
+
+
+def _latest_cost(root: Path, cases: list[Case]) -> float | None:
+    """Tell what running every row once costs, by the Tests panel's latest results. None if one is unknown."""
+    latest = Results.load(root).by_path
+    total = 0.0
+    for case in cases:
+        result = latest[case.path].result if case.path in latest else None
+        if not (result and result.runs and result.status in ("passed", "failed")) or result.usage.cost is None:
+            return None
+        total += result.usage.cost / result.runs * len(case.rows)
+    return total
