@@ -39,6 +39,11 @@ bench: $(READY) $(PEERS)/installed
 	$(BIN)/python -m benchmarks.store chat --tools 200
 	$(BIN)/python -m benchmarks.large_folders
 	$(BIN)/python -m benchmarks.shipping
+	$(BIN)/python -m benchmarks.flow_calls
+	$(BIN)/python benchmarks/experiments.py
+	$(BIN)/python -m benchmarks.blame
+	$(BIN)/python -m benchmarks.search_speed
+	$(BIN)/python -m benchmarks.experiments_window
 	$(BIN)/python -m benchmarks.authoring
 	$(BIN)/python -m benchmarks.trace_panel
 	$(BIN)/python -m benchmarks.runs_panel

@@ -11,6 +11,7 @@ from studio.agents import built_in_tools
 from studio.analysis.edits import create, undo
 from studio.analysis.workspace import history
 from studio.build import archive, preflight
+from studio.documents import pdf, sections
 from studio.evals import runner
 from studio.flows import process
 from studio.flows.worker import output, sql_rows
@@ -103,6 +104,13 @@ def _limits() -> list[tuple[str, ...]]:
         ("Python tokens in a flow file", flow_files.MAX_TOKENS, problem),
         ("Problems with the keys of one file", reader._MAX_PROBLEMS, "The rest show once these are fixed"),
         ("Bytes in `.env`", text_files.MAX_FILE_BYTES, f"{problem}, and whatever needs an API key from it fails"),
+        (
+            "Bytes in a PDF, DOCX, HTML or text reference",
+            sections.MAX_DOCUMENT_BYTES,
+            "A Problem, and it is not searched",
+        ),
+        ("Characters of text in one", sections.MAX_DOCUMENT_CHARS, "A Problem, and it is not searched"),
+        ("Pages in a PDF", pdf.MAX_PAGES, "A Problem, and it is not searched"),
         ("Characters in a new name", create.MAX_NAME_LENGTH, "It is refused"),
         ("Bytes that one deletion or copy takes", undo.MAX_BACKUP_BYTES, "It is refused"),
         ("Steps that the window can undo", history.MAX_STEPS, "The oldest is forgotten"),
