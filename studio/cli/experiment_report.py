@@ -81,7 +81,8 @@ def changed_rows(results: Results, everything: bool) -> Iterator[str]:
             for row in shown:
                 cell = results.shown_cell(row, variant)
                 assert cell
-                yield f"  {results.rows[row].name}  {one_line(results.rows[row].message, 70)}  (trace {cell.trace_id})"
+                trace = f"  (trace {cell.trace_id})" if cell.trace_id else ""
+                yield f"  {results.rows[row].name}  {one_line(results.rows[row].message, 70)}{trace}"
                 if title != "Fixed":
                     yield from (f"      {one_line(line, 200)}" for line in cell.reason.splitlines()[:3])
             if len(group) > len(shown):

@@ -6,6 +6,7 @@ import time
 import pytest
 
 from studio.cli import main
+from studio.cli.experiment_report import changed_rows
 from studio.errors import StudioError
 from studio.evals.experiments.runner import run_experiment
 from studio.store.opening import journal_of
@@ -66,6 +67,7 @@ async def test_a_deleted_chat_leaves_no_text_in_an_experiment(harness, journal):
     results = read_results(harness.root, experiment.id)
     assert [row.message for row in results.rows] == [retention.DELETED, "Okapi"]
     assert (results.scores(), results.shown_cell(1, 1).answer) == (experiment.scores, "Now you say Okapi")
+    assert f"  {chat_id}  {retention.DELETED}" in changed_rows(results, everything=False)
 
 
 async def test_clearing_out_leaves_no_text_in_an_experiment(harness, journal):
