@@ -16,7 +16,7 @@ from msgspec.json import decode
 from studio.project.problems import Problem, define_code, problem_at
 from studio.util.positions import line_end
 from studio.util.spreadsheets import from_spreadsheet
-from studio.util.text_files import MAX_FILE_BYTES
+from studio.util.text_files import MAX_DATA_SET_BYTES
 from studio.util.wording import counted, one_line
 
 INVALID_DATA = define_code("invalid-data", "error", "A data set is damaged, or can be read in more than one way.")
@@ -104,7 +104,7 @@ def records_in(text: str, delimiter: str) -> Iterator[Record]:
             end = found.end()
             yield found[0]
 
-    csv.field_size_limit(max(csv.field_size_limit(), MAX_FILE_BYTES))
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_DATA_SET_BYTES))
     reader = csv.reader(lines(), delimiter=delimiter, skipinitialspace=True, strict=True)
     start = 0
     line = 1

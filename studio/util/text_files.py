@@ -11,7 +11,9 @@ from studio.errors import StudioError
 from studio.util.atomic import write_atomically
 
 MAX_FILE_BYTES = 2_000_000
+MAX_DATA_SET_BYTES = 20_000_000
 MAX_RECORDING_BYTES = 50_000_000
+DATA_ENDINGS = (".csv", ".tsv", ".jsonl")
 _BOM = "\ufeff"
 _LINE_END = re.compile(r"\r\n|\r|\n")
 
@@ -43,14 +45,21 @@ class TextFile(Struct, frozen=True):
 def read_text(path: str | Path) -> TextFile:
     """Read a UTF-8 file. Raises OSError, or UnreadableText with the cause."""
     with open(path, "rb") as file:  # noqa: PTH123 (making a Path costs as much as reading a small file)
-        if os.fstat(file.fileno()).st_size > MAX_FILE_BYTES:
-            raise too_large()
+        size = os.fstat(file.fileno()).st_size
+        if size > MAX_FILE_BYTES and size > max_bytes_of(path):
+            raise too_large(path)
         return decode(file.read())
 
 
-def too_large() -> UnreadableText:
-    """Make the error for a file over MAX_FILE_BYTES."""
-    return UnreadableText(f"The file is larger than {MAX_FILE_BYTES // 10**6} MB. Split it.", "limit-exceeded")
+def max_bytes_of(path: str | Path) -> int:
+    """Give the greatest size of a project's text file. A test's data set may be larger than the others."""
+    is_data_set = str(path).lower().endswith(DATA_ENDINGS) and "Evals" in Path(path).parts
+    return MAX_DATA_SET_BYTES if is_data_set else MAX_FILE_BYTES
+
+
+def too_large(path: str | Path = "") -> UnreadableText:
+    """Make the error for a file over its greatest size."""
+    return UnreadableText(f"The file is larger than {max_bytes_of(path) // 10**6} MB. Split it.", "limit-exceeded")
 
 
 def decode(data: bytes) -> TextFile:

@@ -16,7 +16,7 @@ from studio.project.eval_cases import Case, CaseSource, read_case
 from studio.project.row_templates import is_usable_name, with_column_renamed
 from studio.project.yaml.tree import Scalar
 from studio.util.spreadsheets import delimited_text
-from studio.util.text_files import MAX_FILE_BYTES, normalize
+from studio.util.text_files import MAX_DATA_SET_BYTES, normalize
 
 Cells = Mapping[str, Any]  # by column name
 
@@ -163,8 +163,8 @@ class _Table:
 
     def change(self, title: str) -> Change:
         growth = sum(len(edit.text.encode()) - (edit.end - edit.start) for edit in self._edits)
-        if growth > 0 and len(self._data.text.encode()) + growth > MAX_FILE_BYTES:
-            raise StudioError(f"The data set would be larger than {MAX_FILE_BYTES // 10**6} MB. Start another.")
+        if growth > 0 and len(self._data.text.encode()) + growth > MAX_DATA_SET_BYTES:
+            raise StudioError(f"The data set would be larger than {MAX_DATA_SET_BYTES // 10**6} MB. Start another.")
         return Change(title, tuple(self._edits))
 
     def _append(self, text: str) -> None:

@@ -13,7 +13,7 @@ from studio.analysis.workspace.events import Event
 from studio.analysis.workspace.history import UndoHistory, UndoStep
 from studio.errors import StudioError
 from studio.project.problems import Problem, path_problem
-from studio.util.text_files import MAX_FILE_BYTES, TextFile, UnreadableText, read_text
+from studio.util.text_files import TextFile, UnreadableText, max_bytes_of, read_text
 
 if TYPE_CHECKING:
     from studio.analysis.edits.changes import Change
@@ -227,7 +227,7 @@ class Workspace:
             if path in self.project.sources:
                 raise
             cause = (
-                f"is larger than {MAX_FILE_BYTES // 10**6} MB"
+                f"is larger than {max_bytes_of(path) // 10**6} MB"
                 if error.code == "limit-exceeded"
                 else "is not UTF-8 text"
             )

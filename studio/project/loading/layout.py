@@ -10,7 +10,6 @@ CONFIG_FILE = "studio.yaml"
 LOCAL_CONFIG_FILE = "studio.local.yaml"
 REFERENCE_ENDINGS = (".md", ".markdown")
 REFERENCE_FILE_ENDINGS = (".pdf", ".docx", ".html", ".htm", ".txt")
-DATA_ENDINGS = (".csv", ".tsv", ".jsonl")
 
 
 class AgentPlace(Struct, frozen=True):

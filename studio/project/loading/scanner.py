@@ -21,7 +21,6 @@ from msgspec.structs import replace
 from studio.project.loading.disk import Disk, Listing, is_inside, join, outside_problem
 from studio.project.loading.layout import (
     CONFIG_FILE,
-    DATA_ENDINGS,
     REFERENCE_ENDINGS,
     REFERENCE_FILE_ENDINGS,
     SHARED,
@@ -33,6 +32,7 @@ from studio.project.loading.layout import (
 from studio.project.problems import Misplaced, path_problem
 from studio.secrets.key_files import is_named_like_keys
 from studio.util.spelling import nearest
+from studio.util.text_files import DATA_ENDINGS
 
 _SKIPPED = ("node_modules", "__pycache__", "site-packages")
 _YAML = (".yaml", ".yml")

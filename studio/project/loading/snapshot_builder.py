@@ -40,7 +40,7 @@ from studio.project.python.flow_files import FlowSource, read_flows
 from studio.project.python.server_scripts import read_server_script, script_of
 from studio.project.snapshot import Product, ProjectSnapshot, SkillFile
 from studio.secrets.keys import KEYS_FILE
-from studio.util.text_files import MAX_FILE_BYTES, MAX_RECORDING_BYTES, normalize, too_large
+from studio.util.text_files import MAX_FILE_BYTES, MAX_RECORDING_BYTES, max_bytes_of, normalize, too_large
 
 Parsed = TypeVar("Parsed", bound=Source)
 Parser = Callable[[str, str], Source]  # from a path and a text
@@ -403,8 +403,8 @@ def _oversized(path: str, max_bytes: int, consequence: str) -> Problem:
 
 
 def _parse(path: str, content: str | Problem, parse: Parser) -> Source:
-    if isinstance(content, str) and len(content) <= MAX_FILE_BYTES:
+    if isinstance(content, str) and (len(content) <= MAX_FILE_BYTES or len(content) <= max_bytes_of(path)):
         return parse(path, normalize(content))
     source = parse(path, "")
-    source.problems = [content if isinstance(content, Problem) else unreadable_problem(path, too_large())]
+    source.problems = [content if isinstance(content, Problem) else unreadable_problem(path, too_large(path))]
     return source

@@ -6,7 +6,6 @@ from PySide6.QtWidgets import QSizePolicy, QWidget
 
 from studio.analysis.workspace.workspace import Workspace
 from studio.project.eval_cases import CaseSource
-from studio.project.loading.layout import DATA_ENDINGS
 from studio.project.loading.sources import ConfigSource
 from studio.ui.canvas.activity import Activity
 from studio.ui.canvas.cards import Tree
@@ -18,6 +17,7 @@ from studio.ui.explorer.outline import root_of
 from studio.ui.form.model import FormServices
 from studio.ui.form.panel import Form
 from studio.ui.widgets import STRETCH, Frame, column, row, splitter
+from studio.util.text_files import DATA_ENDINGS
 
 _FORM_WIDTHS = 290, 400
 

@@ -7,10 +7,10 @@ from studio.analysis.diagnostics.quick_fixes import Fix
 from studio.analysis.diagnostics.registry import fix, project_check
 from studio.project.data_sets import DataSet
 from studio.project.eval_cases import Case, cases_of
-from studio.project.loading.layout import DATA_ENDINGS
 from studio.project.problems import Problem, define_code, path_problem
 from studio.project.snapshot import ProjectSnapshot
 from studio.util.spelling import did_you_mean, one_of
+from studio.util.text_files import DATA_ENDINGS
 from studio.util.wording import one_line
 
 MISSING_DATA_SET = define_code("missing-dataset", "error", "A test's `dataset` does not exist, or has no rows.")

@@ -15,7 +15,6 @@ from studio.project.dynamic_refs import DynamicRef, find_dynamic_refs, full_id, 
 from studio.project.eval_cases import cases_of
 from studio.project.loading.agent_builder import AgentNode
 from studio.project.loading.disk import relative_path
-from studio.project.loading.layout import DATA_ENDINGS
 from studio.project.loading.resolver import Reference, SymbolKey
 from studio.project.loading.sources import AgentSource, MarkdownSource
 from studio.project.schema.types import SpannedStr
@@ -23,6 +22,7 @@ from studio.project.snapshot import ProjectSnapshot
 from studio.project.uses import agents_reached
 from studio.project.yaml.tree import follow
 from studio.util.positions import line_and_column
+from studio.util.text_files import DATA_ENDINGS
 
 
 def follow_paths(plan: Refactoring, product_paths: Mapping[str, str]) -> None:
