@@ -5,12 +5,14 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from studio.analysis.edits.changes import Change, CreateFile, Edit, apply_change
+from studio.analysis.edits.changes import Change, CreateFile, Edit, apply_change, text_edits
 from studio.analysis.edits.connect import connect_model
 from studio.analysis.edits.create import new_project
 from studio.analysis.edits.values import edits_between
+from studio.errors import StudioError
 from studio.project.definitions import LlmInterface
 from studio.project.loading.loader import ProjectLoader
+from studio.project.snapshot import ProjectSnapshot
 from studio.protocol.proposals import Analysis, TeamDraft
 from studio.traces.experiments.records import FileEdit
 from studio.util.diffs import diff_blocks
@@ -41,6 +43,14 @@ def difference_of(files: Iterable[FileEdit]) -> str:
 def fix_of(analysis: Analysis) -> Change:
     """Give the edits of an analysis together with its regression test."""
     return change_from(f"Fix {analysis.case}", [*analysis.edits, *analysis.new_test])
+
+
+def still_current(change: Change, project: ProjectSnapshot) -> Change:
+    """Give the change, or raise StudioError if a file that it edits is no longer the one on which it was tried."""
+    for path, edits in text_edits(change.edits).items():
+        if path not in project.sources or project.sources[path].text != edits[0].base:
+            raise StudioError(f"{path} has changed since this fix was tried. Analyze again.")
+    return change
 
 
 def create_team(folder: Path, draft: TeamDraft, model: LlmInterface) -> Path:

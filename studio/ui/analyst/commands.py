@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING
 
@@ -199,6 +199,7 @@ class AnalystCommands:
         self.view.show_suggestions(suggestions)
 
     async def _review(self) -> None:
+        from studio.analysis.edits.proposals import still_current
         from studio.ui.explorer.preview import PreviewDialog
 
         proposal = self._proposal
@@ -216,7 +217,7 @@ class AnalystCommands:
         )
         for caution in proposal.cautions:
             dialog.body.addWidget(Label(f"Caution: {caution}", tone="warning", wrap=True))
-        dialog.propose(lambda project: proposal.change)
+        dialog.propose(partial(still_current, proposal.change))
         if await dialog.answer():
             self._proposal = None
             self.view.show_applied("Done. One Undo takes it all back.")

@@ -10,7 +10,7 @@ from PySide6.QtWidgets import QBoxLayout
 from studio.protocol.proposals import Analysis, Outcome, Suggestions
 from studio.ui.editor.job_tab import JobTab
 from studio.ui.theme import theme
-from studio.ui.widgets import STRETCH, Button, ElidedLabel, IconLabel, Label, plain_tooltip, row
+from studio.ui.widgets import STRETCH, Button, ElidedLabel, IconLabel, Label, plain_tooltip, quoted_names, row
 from studio.ui.widgets.reports import DifferenceColors
 from studio.ui.widgets.styles import StatusStyle
 from studio.ui.widgets.values import ValueBox
@@ -137,6 +137,6 @@ def _add_texts(page: QBoxLayout, texts: list[str], tone: str = "") -> None:
     if len(texts) > _SHOWN_ITEMS:
         shown.append(f"And {len(texts) - _SHOWN_ITEMS:,} more.")
     for text in shown:
-        label = Label(text, tone=tone, wrap=True)
+        label = Label(quoted_names(text), tone=tone, wrap=True)
         label.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
         page.addWidget(label)

@@ -73,6 +73,16 @@ def test_a_fix_is_disclosed_linked_previewed_applied_and_undone(window, root, mo
     assert ((root / LOANS).read_text(), list(root.glob(f"{EVALS}/*"))) == (original, [])
 
 
+def test_a_fix_for_a_file_that_has_changed_since_cannot_be_applied(window, root):
+    click(analyze_an_answer(window), "Analyze")
+    wait_for_text(window.analyst.view, "Resolved")
+    (root / LOANS).write_text("description: Deposits\nsystem_prompt: loans\n")
+    wait_until(lambda: "Deposits" in window.workspace.fresh().sources[LOANS].text)
+    click(window.analyst.view, "Review Edits…")
+    wait_for_text(dialog(), "Analyze again")
+    assert not dialog().accept_button.isEnabled()
+
+
 def test_a_failed_test_is_analyzed_and_that_can_be_cancelled(window, root, models):
     models.replies = [hang()]
     (root / EVALS).mkdir()
