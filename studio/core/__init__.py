@@ -5,6 +5,7 @@ __all__ = [
     "events",
     "failures",
     "json_values",
+    "large_values",
     "messages",
     "records",
     "step_path",
