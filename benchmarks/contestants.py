@@ -113,7 +113,7 @@ def floor(base: str, folder: Path, tool: Tool = ping) -> Run:
     client = aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0))
 
     async def deltas(messages: list[dict[str, Any]]) -> Any:
-        async with client.post(f"{base}/chat/completions", json={"messages": messages}) as response:
+        async with client.post(f"{base}/chat/completions", json={"messages": messages, "stream": True}) as response:
             rest = b""
             async for data in response.content.iter_any():
                 *lines, rest = (rest + data).split(b"\n")

@@ -27,10 +27,17 @@ class Interpreter(NamedTuple):
     packages: frozenset[str] = frozenset()
 
 
+class Sockets(NamedTuple):
+    """Studio's ends, in the order in which the worker is given its own."""
+
+    plain_express: socket.socket
+    async_express: socket.socket
+    general: socket.socket
+
+
 class Launched(NamedTuple):
     process: "subprocess.Popen[bytes]"  # its input is the guardian's, and its output is the worker's
-    express: socket.socket
-    general: socket.socket
+    sockets: Sockets
     board: Board
     job: Any  # on Windows: closing it ends the worker and its children
 
@@ -64,8 +71,8 @@ def environment_of(root: Path, interpreter: Interpreter, dotenv: Mapping[str, st
 def launch(root: Path, interpreter: Interpreter, environment: Mapping[str, str]) -> Launched:
     """Start a worker, without waiting for it. Raises OSError."""
     with ExitStack() as theirs, ExitStack() as ours:
-        pairs = [socket.socketpair() for _ in range(2)]
-        express, general = (ours.enter_context(pair[0]) for pair in pairs)
+        pairs = [socket.socketpair() for _ in Sockets._fields]
+        sockets = Sockets(*(ours.enter_context(pair[0]) for pair in pairs))
         inherited = [theirs.enter_context(pair[1]).fileno() for pair in pairs]
         options: dict[str, Any]
         if sys.platform == "win32":
@@ -95,7 +102,7 @@ def launch(root: Path, interpreter: Interpreter, environment: Mapping[str, str])
             **options,
         )
         ours.pop_all()
-    return Launched(process, express, general, Board(memory), _job_with(process))
+    return Launched(process, sockets, Board(memory), _job_with(process))
 
 
 def _anonymous_file() -> Any:

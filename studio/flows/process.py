@@ -43,6 +43,25 @@ class NotStartedError(Exception):
     """The worker did not start the request, and never will."""
 
 
+class _Express:
+    """A socket that carries one request at a time. The sender reads the reply, or else hands that to `reader`."""
+
+    def __init__(self, channel: Channel, take: Callable[[list[Message]], None]) -> None:
+        self.channel = channel
+        self.request: Pending | None = None
+        self.duty: SimpleQueue[Pending | None] = SimpleQueue()
+        self.reader = threading.Thread(target=self._read, args=[take], name="studio-flows-express", daemon=True)
+        self.reader.start()
+
+    def _read(self, take: Callable[[list[Message]], None]) -> None:
+        while pending := self.duty.get():
+            while pending.ending is None:
+                messages = self.channel.receive()
+                if messages is None:
+                    return
+                take(messages)
+
+
 class WorkerProcess:
     def __init__(
         self, root: Path, interpreter: Interpreter, environment: dict[str, str], mask: Callable[[str], str]
@@ -57,20 +76,19 @@ class WorkerProcess:
         self.has_exited = threading.Event()
         self._mask = mask
         self._started_at = time.monotonic()
-        self._process, express, general, self._board, self._job = launch(root, interpreter, environment)
-        self._express = Channel(express)
-        self._general = Channel(general)
+        self._process, sockets, self._board, self._job = launch(root, interpreter, environment)
+        self._general = Channel(sockets.general)
+        self._express = {  # by whether their requests are async
+            False: _Express(Channel(sockets.plain_express), self._take),
+            True: _Express(Channel(sockets.async_express), self._take),
+        }
         self._lock = threading.Lock()
         self._pending: dict[int, Pending] = {}  # by slot
         self._free_slots: list[int] = []
         self._new_slots = itertools.count()
-        self._on_express: Pending | None = None
-        self._express_duty: SimpleQueue[Pending | None] = SimpleQueue()
         self._is_stopping = False
         assert self._process.stdout
         self._output = ProcessOutput(self._process.stdout, self._on_stray_output)
-        self._express_reader = threading.Thread(target=self._read_express, name="studio-flows-express", daemon=True)
-        self._express_reader.start()
         threading.Thread(target=self._read_general, name="studio-flows", daemon=True).start()
 
     @property
@@ -88,7 +106,7 @@ class WorkerProcess:
             if expects_quick:
                 self._receive_in_place(pending)
             if pending.ending is None:
-                self._express_duty.put(pending)
+                self._express[pending.is_async].duty.put(pending)
         if pending.ending is None:
             try:
                 await self._wait(pending)
@@ -115,7 +133,8 @@ class WorkerProcess:
             if self._is_stopping:
                 return
             self._is_stopping = True
-        self._express.finish_sending()
+        for express in self._express.values():
+            express.channel.finish_sending()
         self._general.finish_sending()
         if self._process.stdin:
             with suppress(OSError), self._process.stdin as guardian:
@@ -124,7 +143,7 @@ class WorkerProcess:
             self._job.Close()
 
     def _send(self, message: Message, pending: Pending) -> bool:
-        """Send the request, and say whether it went over the express socket."""
+        """Send the request, and say whether it went over an express socket."""
         if self.released:
             message["released"] = self._take_released()
         with self._lock:
@@ -137,10 +156,11 @@ class WorkerProcess:
             if self._output.tail and not (self._pending or self._is_starting()):
                 self._output.tail = ""  # it is of calls that have ended
             self._pending[slot] = pending
-            is_express = self._on_express is None
+            express = self._express[pending.is_async]
+            is_express = express.request is None
             if is_express:
-                self._on_express = pending
-        (self._express if is_express else self._general).send(parts)
+                express.request = pending
+        (express.channel if is_express else self._general).send(parts)
         return is_express
 
     def _take_released(self) -> list[int]:
@@ -152,7 +172,7 @@ class WorkerProcess:
 
     def _receive_in_place(self, pending: Pending) -> None:
         while pending.ending is None and time.monotonic() < pending.sent_at + MOMENT_SECONDS:
-            messages = self._express.receive(hasty=True)
+            messages = self._express[pending.is_async].channel.receive(hasty=True)
             if messages is None:
                 return
             self._take(messages)
@@ -205,8 +225,9 @@ class WorkerProcess:
                 if self._pending.pop(slot, None) is None:
                     continue
                 self._free_slots.append(slot)
-                if self._on_express is pending:
-                    self._on_express = None
+                express = self._express[pending.is_async]
+                if express.request is pending:
+                    express.request = None
             pending.end(message)
 
     def _on_stray_output(self, text: str) -> None:
@@ -214,14 +235,6 @@ class WorkerProcess:
         running = list(self._pending.values())
         if len(running) == 1:
             running[0].add_stray_output(text)
-
-    def _read_express(self) -> None:
-        while pending := self._express_duty.get():
-            while pending.ending is None:
-                messages = self._express.receive()
-                if messages is None:
-                    return
-                self._take(messages)
 
     def _read_general(self) -> None:
         next_check = 0.0
@@ -260,10 +273,11 @@ class WorkerProcess:
         except subprocess.TimeoutExpired:
             self._process.kill()
             status = self._process.wait()
-        self._express_duty.put(None)
-        self._express_reader.join(_EXIT_SECONDS)
+        for express in self._express.values():
+            express.duty.put(None)
+            express.reader.join(_EXIT_SECONDS)
+            express.channel.close()
         self._output.join(TICK_SECONDS)
-        self._express.close()
         self._general.close()
 
         with self._lock:

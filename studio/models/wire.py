@@ -48,6 +48,7 @@ class EncodedMessage:
         if is_foreign:
             self.adjustments.add("reasoning")
         self.role = message.role
+        self.has_reasoning = any(map(_holds_reasoning, message.parts))
         self.json = Raw(_encode(fields))
         self.features = _features(fields)
         self.translations: dict[Hashable, Any] = {}  # where a transport keeps what it has made of this message
@@ -76,9 +77,9 @@ def encode_messages(
     digest = sha256(_encode(tools))
     for index, message in enumerate(ordered):
         bare = encoded[index]
-        if message.role == "assistant":
+        if bare.has_reasoning:
             bare = _encoded_bare(message, model, read_blob)
-            if bare is not encoded[index] and encoded[index].bound_to != digest.hexdigest():
+            if encoded[index].bound_to != digest.hexdigest():
                 encoded[index] = bare
                 adjustments.add("reasoning")
         digest.update(bare.json)
@@ -87,6 +88,10 @@ def encode_messages(
 
 def encode_tools(tools: Sequence[ToolSchema], model: str) -> list[Raw]:
     return [tool.encodings.get(model) or _encode_tool(tool, model) for tool in tools]
+
+
+def _holds_reasoning(part: Part) -> bool:
+    return isinstance(part, ReasoningPart) or (isinstance(part, ToolCallPart) and bool(part.signatures))
 
 
 def without_reasoning(message: Message) -> Message:
@@ -114,9 +119,7 @@ def _encoded_bare(message: Message, model: str, read_blob: ReadBlob | None) -> E
     """Encode a reply without its reasoning."""
     key = f"{model} bare"
     if key not in message.encodings:
-        bare = without_reasoning(message)
-        is_same = bare == message
-        message.encodings[key] = message.encodings[model] if is_same else EncodedMessage(bare, model, read_blob)
+        message.encodings[key] = EncodedMessage(without_reasoning(message), model, read_blob)
     encoded: EncodedMessage = message.encodings[key]
     return encoded
 

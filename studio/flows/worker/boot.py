@@ -26,15 +26,16 @@ def _provide_studio() -> None:
 def _main() -> None:
     from studio.flows.worker import guardian
 
-    express, general, board = sys.argv[1:]
+    plain_express, async_express, general = map(int, sys.argv[1:4])
+    board = sys.argv[4]
     del sys.argv[1:]
-    guardian.guard([int(express), int(general)])
+    guardian.guard([plain_express, async_express, general])
 
     from studio.flows.worker import server
 
     gc.freeze()
     gc.enable()
-    server.serve(int(express), int(general), board)
+    server.serve(plain_express, async_express, general, board)
 
 
 if __name__ == "__main__":

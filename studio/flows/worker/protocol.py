@@ -1,4 +1,4 @@
-"""What Studio and a worker exchange: messages on two sockets, and a few bytes of shared memory.
+"""What Studio and a worker exchange: messages on three sockets, and a few bytes of shared memory.
 
 A message is a dict of plain values, written by `marshal` after its length. A request has a `slot`, which is its
 number, and a `do`. Each message about it has the same `slot`, and one of these:
@@ -11,8 +11,8 @@ number, and a `do`. Each message about it has the same `slot`, and one of these:
 The `value` of a message may be a `Bulk`. Its bytes then follow the message as they are, so that Studio never copies
 them all at once.
 
-The express socket carries one request at a time, which the thread that reads it also runs. That saves a switch of
-threads. All other requests go over the general socket.
+An express socket carries one request at a time, which the thread that reads it also runs. That saves a switch of
+threads. There is one for plain requests and one for async requests. The others go over the general socket.
 """
 
 import marshal

@@ -38,6 +38,7 @@ class WorkerState:
         self.debugger: Any = None
         self._environment = dict(os.environ)
         self._loop: Any = None
+        self._loop_thread: int | None = None
         self._tasks: set[object] = set()  # a loop keeps no task alive
 
     def set_environment(self, variables: dict[str, str]) -> None:
@@ -64,9 +65,13 @@ class WorkerState:
             self._tasks.add(task)
             task.add_done_callback(self._tasks.discard)
 
-        (self._loop or self.event_loop()).call_soon_threadsafe(start)
+        if threading.get_ident() == self._loop_thread:
+            start()
+        else:
+            (self._loop or self.event_loop()).call_soon_threadsafe(start)
 
     def _run_loop(self) -> None:
+        self._loop_thread = threading.get_ident()
         while True:  # a flow's own task may stop the loop, or raise SystemExit through it
             try:
                 self._loop.run_forever()

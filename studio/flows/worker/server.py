@@ -22,21 +22,30 @@ class _Channel:
     def __init__(self, descriptor: int) -> None:
         self._socket = _socket.socket(fileno=descriptor)  # `socket` takes several times as long to import
         self._socket.setblocking(True)
+        self._decoder = Decoder()
         self._lock = threading.RLock()
         if sys.platform != "win32":
             os.set_inheritable(descriptor, False)
             os.register_at_fork(after_in_child=self._socket.close)
 
+    def fileno(self) -> int:
+        return self._socket.fileno()
+
     def messages(self, board: Board) -> Iterator[Message]:
-        decoder = Decoder()
+        while (received := self.receive(board)) is not None:
+            yield from received
+
+    def receive(self, board: Board) -> list[Message] | None:
+        """Wait for data, and give the messages that it completes. None at the end."""
         try:
-            while chunk := self._socket.recv(READ_BYTES):
-                yield from decoder.feed(chunk)
-                if decoder.is_in_bulk:  # or Studio would take the worker for blocked while a large request arrives
-                    board.note_progress(is_async=False)
-                    board.note_progress(is_async=True)
+            chunk = self._socket.recv(READ_BYTES)
         except ConnectionError:
-            return
+            return None
+        messages = self._decoder.feed(chunk)
+        if self._decoder.is_in_bulk:  # or Studio would take the worker for blocked while a large request arrives
+            board.note_progress(is_async=False)
+            board.note_progress(is_async=True)
+        return messages if chunk else None
 
     def send(self, message: Message) -> None:
         parts = encode(message)
@@ -69,7 +78,7 @@ class _Threads:
             inbox.get()()
 
 
-def serve(express_descriptor: int, general_descriptor: int, board_name: str) -> None:
+def serve(plain_express: int, async_express: int, general: int, board_name: str) -> None:
     """Answer requests until Studio closes the sockets."""
     if sys.platform == "win32":
         memory = mmap.mmap(-1, BOARD_BYTES, tagname=board_name)
@@ -83,12 +92,32 @@ def serve(express_descriptor: int, general_descriptor: int, board_name: str) -> 
 
     board = Board(memory)
     state = WorkerState(board)
-    express = _Channel(express_descriptor)
-    general = _Channel(general_descriptor)
-    threading.Thread(target=_serve_general, args=[general, state], name="requests", daemon=True).start()
+    express = _Channel(plain_express)
+    threading.Thread(target=_serve_async, args=[_Channel(async_express), state], name="requests", daemon=True).start()
+    threading.Thread(target=_serve_general, args=[_Channel(general), state], name="requests", daemon=True).start()
     board.note_progress(is_async=False)
     for message in express.messages(board):
         Request(state, message, express.send).start()
+
+
+def _serve_async(channel: _Channel, state: WorkerState) -> None:
+    """Read until a request has started the event loop, and then have the loop itself read."""
+
+    def start_requests() -> bool:
+        messages = channel.receive(state.board)
+        for message in messages or ():
+            Request(state, message, channel.send).start()
+        return messages is not None
+
+    def on_readable() -> None:
+        if not start_requests():
+            loop.remove_reader(channel)
+
+    while start_requests():
+        if sys.platform != "win32":  # whose loop cannot watch a socket
+            loop = state.event_loop()
+            loop.call_soon_threadsafe(loop.add_reader, channel, on_readable)
+            return
 
 
 def _serve_general(channel: _Channel, state: WorkerState) -> None:

@@ -9,6 +9,8 @@ import os
 from collections import OrderedDict
 from collections.abc import Hashable, Iterator
 from functools import cached_property
+from itertools import chain
+from operator import attrgetter
 from typing import TYPE_CHECKING, NamedTuple
 
 import msgspec
@@ -70,15 +72,13 @@ async def stream(request: Outgoing, receive: Receive) -> None:
 
 def _kind_of(request: Outgoing) -> Hashable:
     """Give all that litellm's decisions depend on, other than the words of the conversation."""
-    features: set[str] = set()
-    latest_calls: frozenset[str] | None = None  # thinking is turned off where these came without any
-    for message in request.messages:
-        features |= message.features
-        if "tool_calls" in message.features:
-            latest_calls = message.features
+    of_each = list(map(attrgetter("features"), request.messages))
+    features = frozenset[str]().union(*set(of_each))
+    # Thinking is turned off where the latest calls came without any.
+    latest_calls = next((each for each in reversed(of_each) if "tool_calls" in each), None)
     interface = request.interface
     settings = _encode([interface.model, interface.api_base, request.key, request.params, request.tools])
-    return settings, frozenset(features), latest_calls, *map(os.environ.get, _ADDRESS_VARIABLES)
+    return settings, features, latest_calls, *map(os.environ.get, _ADDRESS_VARIABLES)
 
 
 def _needs_litellm(request: Outgoing) -> bool:
@@ -136,7 +136,7 @@ class _Exchange:
 def _filled(template: _Template, request: Outgoing, restore_order: bool = True) -> bytes:
     """Give the body of a request."""
     exchanges = list(_exchanges(template, request.messages, restore_order))
-    items: list[Raw | Item] = [item for exchange in exchanges for item in exchange.encoded]
+    items: list[Raw | Item] = list(chain.from_iterable(map(attrgetter("encoded"), exchanges)))
     system = exchanges[0].system
     if template.format is ANTHROPIC_MESSAGES and "cache_control_injection_points" in request.params:
         last = exchanges[-1].items[-1]

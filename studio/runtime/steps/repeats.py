@@ -55,7 +55,7 @@ def beyond_the_limit(calls: list[Call]) -> dict[int, Call]:
     for (_, arguments), group in groupby(calls, lambda call: (call.tool.name, call.given)):
         row = list(group)
         first = row[0]
-        if first.tool.kind == "flow" and _may_have_effects(first):
+        if len(row) > 1 and first.tool.kind == "flow" and _may_have_effects(first):
             ran_before = len(list(islice(_equal_calls_before(first, arguments), MAX_RUNS_IN_A_ROW - 1)))
             late |= {call.number: call for call in row[MAX_RUNS_IN_A_ROW - ran_before :]}
     return late
