@@ -1,5 +1,6 @@
 """All that the journal holds about one step. The payload is read when the step is chosen."""
 
+import os
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path, PurePosixPath
@@ -154,7 +155,8 @@ class _Page(QWidget):
         detail = detail_json(step)
         self._add_overview(step)
         self._add_section("Error", detail.cause or detail.error, tone="error")
-        self._add_section("Traceback", detail.traceback)
+        if detail.traceback:
+            self._add_section("Traceback", _with_project_paths(detail.traceback, self._inspector.root))
         if isinstance(step, ModelCall):
             self._add_model_call(step)
         else:
@@ -290,6 +292,11 @@ class _Page(QWidget):
             self._body.addLayout(item)
         else:
             self._body.addWidget(item)
+
+
+def _with_project_paths(traceback: str, root: Path) -> str:
+    """Name the project's files from its root, so that a deep folder does not fill the box."""
+    return traceback.replace(f'File "{root}{os.sep}', 'File "')
 
 
 def _hooks_of(state: TurnState, call: Span) -> list[Span]:

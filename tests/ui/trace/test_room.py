@@ -1,5 +1,7 @@
 """A trace in a tab, a maximised panel, and what a pause, a chat card and the canvas show of a turn."""
 
+from pathlib import Path
+
 import pytest
 from PySide6.QtCore import QPoint, QRect, Qt
 from PySide6.QtGui import QTextCursor
@@ -102,6 +104,11 @@ def test_the_tab_shows_twenty_lines_beside_the_tree(window, path, name):
     wait_until(lambda: lines_in_sight(window, name) >= 20)
     assert (window.width(), window.height()) == (1280, 720)
     assert window.trace.table.isVisible()
+
+
+def test_a_traceback_names_files_from_the_root_of_the_project(window):
+    window.show_span(run_turn(window).state.id + ".t1-1.run.t1-1.run.t1-1")
+    assert f'File "{Path("Flows/deep.py")}", line 3, in score' in visible_text(window.trace.inspector)
 
 
 def test_a_user_who_restores_the_panel_at_a_pause_is_not_overruled_by_the_next(window):
