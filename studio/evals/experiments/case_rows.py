@@ -1,12 +1,13 @@
 """The rows of tests, as the rows of an experiment."""
 
 from collections import Counter
+from collections.abc import Callable
 
 from msgspec.structs import replace
 
 from studio.errors import StudioError
 from studio.evals.case_runner import is_timed, must_run_alone
-from studio.evals.experiments.cells import Trial
+from studio.evals.experiments.cells import Trial, masked_row
 from studio.evals.harness import EvalHarness
 from studio.evals.recording_files import RecordingFile
 from studio.evals.row_runner import expectations_in_words, expected_route_of
@@ -15,6 +16,7 @@ from studio.project.data_sets import Row
 from studio.project.eval_cases import Case, cases_of, read_case
 from studio.project.snapshot import ProjectSnapshot
 from studio.traces.experiments.records import Plan, RowRecord
+from studio.traces.export.bundle import Redaction, text_mask_for
 
 
 class CaseRows:
@@ -40,7 +42,8 @@ class CaseRows:
         self._alone = {case.path for case in self.cases if must_run_alone(case)}
         self._timed = {case.path for case in self.cases if is_timed(case)}
         id_counts = Counter(row.id if row else case.name for case, row in self._rows)
-        self.records = [_record_of(case, row, id_counts) for case, row in self._rows]
+        self._redaction = Redaction(project.team.config.redact)  # the harness masks the keys
+        self.records = [_record_of(case, row, id_counts, self._redaction) for case, row in self._rows]
 
     def must_run_alone(self, row: int) -> bool:
         return self._rows[row][0].path in self._alone
@@ -49,8 +52,9 @@ class CaseRows:
         """Get a row ready for all variants."""
         case, data_row = self._rows[row]
         recording = self._recordings[case.path].recording_of(data_row, examiner.start(case).agent.id)
-        # A reused reply takes no time, so it would meet any `max_seconds`.
-        return Trial(case.for_row(data_row), data_row, recording, may_reuse=case.path not in self._timed)
+        filled = case.for_row(data_row)
+        may_reuse = case.path not in self._timed  # a reused reply takes no time, so it would meet any `max_seconds`
+        return Trial(filled, data_row, recording, may_reuse, self._redaction, _mask_of(filled, self._redaction))
 
 
 def _chosen_rows(case: Case, plan: Plan) -> list[Row | None]:
@@ -63,7 +67,13 @@ def _chosen_rows(case: Case, plan: Plan) -> list[Row | None]:
     return [by_id[row_id] for row_id in plan.rows[case.path]]
 
 
-def _record_of(case: Case, row: Row | None, id_counts: Counter[str]) -> RowRecord:
+def _mask_of(filled: Case, redaction: Redaction) -> Callable[[str], str]:
+    """Make a mask for the secrets and the redacted fields in a test's inputs, its messages and its row."""
+    messages = [turn.message for turn in filled.turns]
+    return text_mask_for([filled.inputs, messages, filled.row and filled.row.cells], redaction)
+
+
+def _record_of(case: Case, row: Row | None, id_counts: Counter[str], redaction: Redaction) -> RowRecord:
     filled = case.for_row(row)
     name = case.name
     if row:
@@ -71,6 +81,7 @@ def _record_of(case: Case, row: Row | None, id_counts: Counter[str]) -> RowRecor
     turns = filled.turns
     message = filled.user.goal if filled.user and not turns else turns[0].message
     route = tuple(expected_route_of(filled))
-    return RowRecord(
+    record = RowRecord(
         name, case.name, row.id if row else "", message, expectations_in_words(filled), route, row.line if row else 0
     )
+    return masked_row(record, _mask_of(filled, redaction))

@@ -9,7 +9,7 @@ from msgspec import json
 from studio.core.records import EXPERIMENT_ORIGIN
 from studio.errors import StudioError
 from studio.evals.case_runner import MAX_ERRORS_IN_A_ROW, run_together
-from studio.evals.experiments.cells import Trial, hide_secrets, take_result, take_turns
+from studio.evals.experiments.cells import Trial, hide_secrets, masked_row, take_result, take_turns
 from studio.evals.experiments.past_chats import take_differences
 from studio.evals.experiments.past_results import PastResults
 from studio.evals.experiments.requests import CellRequests, Traffic
@@ -21,6 +21,7 @@ from studio.store.journal import Journal
 from studio.traces.experiments.files import chat_title
 from studio.traces.experiments.records import Cell, Experiment, Progress, RowRecord
 from studio.traces.experiments.scores import Scoreboard
+from studio.traces.export.bundle import text_mask_of
 from studio.util.wording import one_line
 
 _PROGRESS_SECONDS = 0.1
@@ -139,9 +140,9 @@ class CellRunner:
                     cell.reason = str(error)
                 else:
                     await self._fill(cell, trial, harness)
-                    if trial.past:
-                        hide_secrets(cell, self._history, self._rows.records[row].id, trial.redaction)
             finally:  # also when it is cancelled, since it may have spent something
+                if trial:
+                    hide_secrets(cell, trial.mask)
                 self._log.add(cell, harness.runtime.services.secrets.mask_json)
             self._note_errors(cell)
 
@@ -178,8 +179,10 @@ class CellRunner:
             take_turns(cell, run.played.turns, requests.times)
             if trial.past and cell.is_judged:
                 take_differences(cell, trial.past, run.played.turns)
-            if trial.past:  # a new query may have found values that the past chat lacks
-                hide_secrets(cell, harness.journal, run.played.chat_id, trial.redaction)
+            # Only the run may show what is secret, as when it passes a word of the message as a redacted argument.
+            mask = text_mask_of(harness.journal, run.played.chat_id, trial.redaction)
+            hide_secrets(cell, mask)
+            record = self._rows.records[cell.row] = masked_row(self._rows.records[cell.row], mask)
             self._keep_chat(cell, harness, run.played.chat_id, f"{variant.name}, {one_line(record.message, 80)}")
         harness.forget(run.played.chat_id if run.played else None)
 

@@ -1,9 +1,10 @@
 """From a finished run to its cell."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from studio.core import step_path
 from studio.core.step_path import ROOT, StepPath
@@ -16,9 +17,8 @@ from studio.evals.recording import Recording
 from studio.project.data_sets import Row
 from studio.project.eval_cases import Case
 from studio.protocol.eval_results import RowResult
-from studio.store.journal import Journal
-from studio.traces.experiments.records import AgentWork, Cell
-from studio.traces.export.bundle import Redaction, text_mask_of
+from studio.traces.experiments.records import AgentWork, Cell, RowRecord
+from studio.traces.export.bundle import Redaction
 
 
 class Trial(Struct, frozen=True):
@@ -28,10 +28,11 @@ class Trial(Struct, frozen=True):
     row: Row | None
     recording: Recording | None  # answers tool calls
     may_reuse: bool = True
+    redaction: Redaction = Redaction()  # what to hide in its cells, besides secret inputs
+    mask: Callable[[str], str] = str  # hides what is known to be secret before it runs
     # Of a past chat
     past: list[PlayedTurn] | None = None
     past_reply: FindReply | None = None
-    redaction: Redaction = Redaction()  # what to hide in its cells, besides secret inputs
 
 
 def take_result(cell: Cell, result: RowResult) -> None:
@@ -55,9 +56,12 @@ def take_turns(cell: Cell, turns: list[PlayedTurn], times: Mapping[str, CallTime
     cell.agents = tuple(_work_by_agent(turns, times))
 
 
-def hide_secrets(cell: Cell, journal: Journal, chat_id: str, redaction: Redaction) -> None:
-    """Mask in the cell what an export of that chat would mask. Cells are printed and exported as they are."""
-    mask = text_mask_of(journal, chat_id, redaction)
+def masked_row(record: RowRecord, mask: Callable[[str], str]) -> RowRecord:
+    return replace(record, message=mask(record.message), expected=mask(record.expected))
+
+
+def hide_secrets(cell: Cell, mask: Callable[[str], str]) -> None:
+    """Mask the cell's texts. Cells are printed and exported as they are."""
     cell.answer = mask(cell.answer)
     cell.reason = mask(cell.reason)
 

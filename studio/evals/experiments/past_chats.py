@@ -80,7 +80,8 @@ class PastChats:
         past = self._played(turns)
         replies = _replies_of(History(journal, chat.id), past, self._project.team.config)
         case = Case(chat.id, chat.agent_id, source)
-        return Trial(case, None, None, past=past, past_reply=replies, redaction=self._redaction)
+        mask = text_mask_of(journal, chat.id, self._redaction)
+        return Trial(case, None, None, redaction=self._redaction, mask=mask, past=past, past_reply=replies)
 
     def _turns_of(self, chat_id: str) -> list[Turn]:
         """List the chat's turns up to the first that did not end with an answer, or that a background task posted."""

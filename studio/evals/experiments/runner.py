@@ -215,6 +215,7 @@ class _Sitting:
         runner = CellRunner(experiment, rows, harnesses, log=log, history=self._history, traffic=traffic)
         on_progress = self._options.on_progress or (lambda progress: None)
         notes = ["It was interrupted."]
+        stored_rows = list(rows.records)
         try:
             on_progress(runner.progress())
             await runner.run(self._options.parallel, on_progress)
@@ -223,6 +224,8 @@ class _Sitting:
                 name = experiment.variants[variant].variant.name
                 notes.append(f"{MAX_ERRORS_IN_A_ROW} runs of {name} in a row had an error. {reason}")
         finally:
+            if rows.records != stored_rows:  # their runs have shown more to mask
+                self._files.save_rows(rows.records)
             experiment.status = "stopped" if notes else "done"
             experiment.note = " ".join(notes)
             experiment.scores = log.board.scores()

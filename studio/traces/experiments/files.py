@@ -1,7 +1,7 @@
 """The files of a project's experiments, below `.studio/experiments/`.
 
 ID/experiment.json    the plan, the variants and the last scores; replaced whole
-ID/rows.json          written once, and again when a past chat is deleted
+ID/rows.json          written once, and again when more is masked or a past chat is deleted
 ID/cells.jsonl        a line for each run, added as it ends
 ID/lock               held by the process that runs it
 replies.db            see `reply_store.py`
@@ -103,12 +103,15 @@ class ExperimentFiles:
             yield from cells
 
     def create(self, experiment: Experiment, rows: list[RowRecord]) -> None:
-        write_atomically(self.folder / "rows.json", json.encode(rows))
+        self.save_rows(rows)
         self.save(experiment)
 
     def rewrite(self, rows: list[RowRecord], cells: list[Cell]) -> None:
         """Replace the cells, and then the rows. The caller holds the lock."""
         write_atomically(self.cells_path, json.Encoder().encode_lines(cells))
+        self.save_rows(rows)
+
+    def save_rows(self, rows: list[RowRecord]) -> None:
         write_atomically(self.folder / "rows.json", json.encode(rows))
 
     def save(self, experiment: Experiment) -> None:

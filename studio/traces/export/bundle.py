@@ -56,6 +56,15 @@ def text_mask_of(journal: Journal, chat_id: str, redaction: Redaction) -> Callab
     return masker.text if masker else str
 
 
+def text_mask_for(values: object, redaction: Redaction) -> Callable[[str], str]:
+    """Make a function that hides in any text the secrets and the redacted fields among these named values."""
+    fields = FieldValues(redaction.fields)
+    if fields.names:
+        fields.learn(values)
+    masker = _masker_for(fields, values, redaction)
+    return masker.text if masker else str
+
+
 def _read(journal: Journal, chat_id: str) -> Bundle:
     journal.chat(chat_id)  # a mistyped id must not create a history
     with journal.snapshot():
@@ -71,7 +80,10 @@ def _masker_of(bundle: Bundle, redaction: Redaction) -> Masker | None:
     fields = FieldValues(redaction.fields)
     if fields.names:
         _rewrite(bundle, Rewriter(fields.learn, lambda value: value))
-    inputs = [bundle.chat.inputs, inputs_of_runs(bundle.steps)]
+    return _masker_for(fields, [bundle.chat.inputs, inputs_of_runs(bundle.steps)], redaction)
+
+
+def _masker_for(fields: FieldValues, inputs: object, redaction: Redaction) -> Masker | None:
     secrets = {*redaction.secrets, *secret_values(inputs)}
     if fields.names or secrets or redaction.mask_passwords:
         return Masker(fields, secrets, redaction.mask_passwords)
