@@ -63,6 +63,11 @@ class Span(Struct, gc=False):
     fell_back: bool = False  # a model call went on to another interface
 
     @property
+    def was_not_run(self) -> bool:
+        """Whether a rerun copied the step, or took the user's output in place of its work."""
+        return self.reused or (self.edited and self.ended == self.started)
+
+    @property
     def parent_id(self) -> str | None:
         return parent_id_of(self.id) or None
 

@@ -91,6 +91,7 @@ class Fork:
         if edit == Edit():
             edit = self._earlier_edit(path)
         self._message = edit.input if path.is_root and edit.input else self.original.message
+        self._written = path if edit.output is not None else None  # the step whose output the user gives
         self._cut(path, edit)
 
     def may_run_again(self) -> list[Step]:
@@ -137,6 +138,8 @@ class Fork:
             records.steps += _move_steps(journal.steps(earlier.id), copied.id, None)
         records.turns.append(turn)
         records.steps += _move_steps(self._steps, turn.id, self._root)
+        if self._written is not None:
+            self._steps[self._written].span.reused = False  # its output is not the original's
         for copied in records.turns:  # a rating stays with the original, so that it counts once
             copied.rating = 0
             copied.rating_note = ""

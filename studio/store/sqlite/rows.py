@@ -75,14 +75,14 @@ class StepRows:
     """Steps as they will be written. It is a copy, so the steps may change while it waits for the writer."""
 
     def __init__(self, steps: Iterable[Step] = (), mask: Callable[[bytes], bytes] = bytes, *, spent_here: bool = True):
-        """Statistics leave out the steps that were not `spent_here`, and those that a rerun reused."""
+        """Statistics leave out the steps that were not `spent_here`, and those that a rerun did not run."""
         self._mask = mask
         self._values: list[object] = []  # row after row
         self._blobs: dict[_TraceAndDigest, bytes] = {}
         self._pieces: dict[_TraceAndDigest, bytes] = {}  # blobs that are mostly stored already
         self._inputs: dict[_TraceAndDigest, bytes] = {}
         for step in steps:
-            self.add(step, is_counted=spent_here and not step.span.reused)
+            self.add(step, is_counted=spent_here and not step.span.was_not_run)
 
     def add(self, step: Step, *, is_counted: bool) -> None:
         span = step.span

@@ -332,7 +332,7 @@ def _split_parallel_steps(siblings: list[tuple[Span, Span]]) -> bool:
     """
     reused = [original for original, rerun in siblings if rerun.reused]
     reused_until = max((span.ended or span.started for span in reused), default=0.0)
-    return any(original.started < reused_until for original, rerun in siblings if not rerun.reused)
+    return any(original.started < reused_until for original, rerun in siblings if not rerun.was_not_run)
 
 
 def _message_lines(message: Message) -> list[str]:

@@ -88,7 +88,7 @@ async def test_a_fork_inside_one_parallel_child_keeps_what_came_before_and_its_s
     assert harness.log == harness.again == ["b", "last"]
     assert [request.system.split()[0] for request in harness.provider.requests] == ["card", "card", "main", "main"]
     assert harness.provider.requests[-1].messages[1]["content"] == "Earlier"
-    assert [step.span.reused for step in harness.steps(done, "pay")] == [True, True, False, True, False]
+    assert [step.span.reused for step in harness.steps(done, "pay")] == [True, False, False, True, False]
     assert (await harness.run("More", after=done)).status == "done"
     assert len(harness.journal.turns(paid.chat_id)) == 2
 
@@ -412,3 +412,17 @@ async def test_only_the_steps_that_a_fork_keeps_count_toward_its_time_out(harnes
     steps[""].worked = 3000
     harness.journal.put_steps(steps.values())
     assert (await fork(harness, steps[".m2"])).status == "done"
+
+
+async def test_a_reply_written_for_a_rerun_is_edited_and_only_a_later_rerun_keeps_it(harness, paid):
+    def last_reply(done):
+        steps = harness.journal.steps(done.trace_id)
+        calls = [step for path, step in steps.items() if step.span.kind == "model" and path.depth == 1]
+        return max(calls, key=lambda step: step.span.sort_key)
+
+    done = await fork(harness, last_reply(paid), output="Mine")
+    written = last_reply(done).span
+    assert (written.edited, written.reused, written.was_not_run) == (True, False, True)
+    later = await fork(harness, last_reply(await harness.run("More", after=done)))
+    copied = harness.journal.turns(later.chat_id)[-2]
+    assert [span.reused for span in harness.journal.spans(copied.id) if span.edited] == [True]
