@@ -7,7 +7,7 @@ from pathlib import Path
 
 from studio.analysis.disclosure import disclosure
 from studio.analysis.edits.changes import apply_change
-from studio.analysis.edits.proposals import difference_of, fix_of
+from studio.analysis.edits.proposals import difference_of, fix_of, still_current
 from studio.cli import EXIT_FAILED, EXIT_OK
 from studio.cli.options import add_config, add_project, eprint, recovered_store, typed_text
 from studio.core.records import means_yes
@@ -49,7 +49,7 @@ def _apply(root: Path, analysis: Analysis) -> int:
     if analysis.cautions and not _is_confirmed():
         eprint("No file was changed. An edit with a caution needs your yes, in a terminal or in the window.")
         return EXIT_FAILED
-    apply_change(root, fix_of(analysis))
+    apply_change(root, still_current(fix_of(analysis), ProjectLoader(root).load()))
     saved = f", and saved the test {analysis.case}" if analysis.new_test else ""
     eprint(f"Edited {counted(len(analysis.edits), 'file')}{saved}.")
     return EXIT_OK

@@ -216,7 +216,7 @@ class AnalystCommands:
             proposal.summary,
         )
         for caution in proposal.cautions:
-            dialog.body.addWidget(Label(f"Caution: {caution}", tone="warning", wrap=True))
+            dialog.body.addWidget(Label(quoted_names(f"Caution: {caution}"), tone="warning", wrap=True))
         dialog.propose(partial(still_current, proposal.change))
         if await dialog.answer():
             self._proposal = None

@@ -3,6 +3,10 @@
 import asyncio
 import subprocess
 
+import pytest
+
+from studio.cli.analyze import _apply
+from studio.errors import StudioError
 from tests.support.analyst import EVALS, FIX, LOANS, USELESS, answer, edit
 
 
@@ -39,6 +43,14 @@ async def test_apply_makes_no_edit_that_is_unproven_or_has_an_unseen_caution(des
     unseen = await run_command(desk, "--apply")
     assert (unseen.returncode, desk.files()) == (1, before)
     assert "Caution: loans gains the tool block" in unseen.stdout
+
+
+async def test_apply_says_to_analyze_again_when_a_file_changed_meanwhile(desk):
+    analysis = await desk.analyze(answer(FIX))
+    (desk.root / LOANS).write_text("description: Deposits\nsystem_prompt: loans\n")
+    with pytest.raises(StudioError, match="has changed since this fix was tried"):
+        _apply(desk.root, analysis)
+    assert "Deposits" in (desk.root / LOANS).read_text()
 
 
 async def test_it_says_that_a_real_model_is_needed(desk):
