@@ -19,7 +19,6 @@ from studio.evals.row_runner import run_row
 from studio.project.eval_cases import Case
 from studio.protocol.eval_results import RowResult
 
-_LEFT_OUT = ("real", "before", "after", "dataset")
 _TRIES = 3  # of a rerun that could not be run or judged
 
 
@@ -45,8 +44,8 @@ class CannotRun(StudioError):
 
 def without_effects(case: Case) -> Case:
     """Give a filled row as a test of its own, which runs no tool unless it is read-only, and no `before` or `after`."""
-    values = {key: value for key, value in case.source.values.items() if key not in _LEFT_OUT}
-    return replace(case, source=replace(case.source, values=values))
+    values = {key: value for key, value in case.source.values.items() if key != "dataset"}
+    return replace(case, source=replace(case.source, values=values), without_effects=True)
 
 
 def with_user_of(case: Case, messages: list[str], steps: ChatSteps) -> Case:
