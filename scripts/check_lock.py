@@ -28,7 +28,7 @@ def locked_versions(lock: str) -> dict[str, str]:
 
 def gaps(wanted: Iterable[str], locked: dict[str, str]) -> Iterator[str]:
     """Describe each requirement, at any depth, that the lock does not meet."""
-    waiting = [("the project", Requirement(text)) for text in wanted]
+    waiting = [("the project", needed) for needed in map(Requirement, wanted) if applies(needed)]
     visited = set()
     for user, requirement in waiting:
         name = canonicalize_name(requirement.name)

@@ -1,5 +1,6 @@
 """Anthropic's Messages API."""
 
+from contextlib import suppress
 from typing import Any
 
 import msgspec
@@ -97,6 +98,47 @@ class _Reader:
 
 
 def _translate(model: str, messages: list[Item]) -> Translation:
+    reply, *results = messages
+    if _is_plain_step(reply, results):
+        with suppress(msgspec.DecodeError):  # masking may have broken the arguments
+            return Translation(_plain_step(reply, results), None)
+    return _translate_with_litellm(model, messages)
+
+
+def _is_plain_step(reply: Item, results: list[Item]) -> bool:
+    """Whether a reply has only calls and perhaps text, and each call has a result that is text."""
+    if reply.keys() != {"role", "content", "tool_calls"} or not (reply["content"] is None or _is_text(reply)):
+        return False
+    calls = reply["tool_calls"]
+    if len(calls) != len(results):
+        return False
+    for call, result in zip(calls, results, strict=True):
+        if call.keys() != {"id", "type", "function"} or not call["id"].startswith("toolu_"):
+            return False
+        if result.get("tool_call_id") != call["id"] or not _is_text(result):
+            return False
+    return True
+
+
+def _is_text(message: Item) -> bool:
+    return isinstance(message["content"], str) and bool(message["content"].strip())
+
+
+def _plain_step(reply: Item, results: list[Item]) -> list[Item]:
+    """Translate the commonest exchange as litellm does, at a fraction of its CPU."""
+    said = [{"type": "text", "text": reply["content"]}] if reply["content"] else []
+    for call in reply["tool_calls"]:
+        function = call["function"]
+        arguments = msgspec.json.decode(function["arguments"])
+        said.append({"type": "tool_use", "id": call["id"], "name": function["name"], "input": arguments})
+    answered = [
+        {"type": "tool_result", "tool_use_id": result["tool_call_id"], "content": result["content"]}
+        for result in results
+    ]
+    return [{"role": "assistant", "content": said}, {"role": "user", "content": answered}]
+
+
+def _translate_with_litellm(model: str, messages: list[Item]) -> Translation:
     from litellm import AnthropicConfig
     from litellm.litellm_core_utils.prompt_templates.factory import anthropic_messages_pt
 
