@@ -79,7 +79,8 @@ def decode(data: bytes) -> TextFile:
     counts = {"\r\n": pairs, "\n": raw.count("\n") - pairs, "\r": raw.count("\r") - pairs}
     newline = max(counts, key=counts.__getitem__)
     mixed = raw if counts[newline] < sum(counts.values()) else None
-    return TextFile(_LINE_END.sub("\n", raw), TextStyle(bom, newline, mixed))
+    text = raw.replace("\r", "") if counts["\r"] == 0 else _LINE_END.sub("\n", raw)  # the first is much faster
+    return TextFile(text, TextStyle(bom, newline, mixed))
 
 
 def normalize(text: str) -> str:

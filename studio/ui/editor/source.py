@@ -63,6 +63,7 @@ class SourceEditor(MarkedEditor):
         self.highlighter = Highlighter(self.source, buffer.language, paused=True)
         self.highlighter.first_visible_block = self.firstVisibleBlock
         self.cursorPositionChanged.connect(self._update_highlights)
+        self.source.filled.connect(self._mark_problems_again)
         theme.changed.connect(self._update_highlights)
         self.gutter.place()
         self._update_highlights()
@@ -76,6 +77,7 @@ class SourceEditor(MarkedEditor):
         self.setLineWrapMode(modes.NoWrap if self.wraps else modes.WidgetWidth)
 
     def go_to(self, line: int, column: int = 1) -> None:
+        self.source.fill_to(line)
         position = position_at(self.document(), line, column)
         self.select(position, position)
 
@@ -121,6 +123,9 @@ class SourceEditor(MarkedEditor):
             self.viewport().update()
             self.gutter.update()
             self.problems_changed.emit()
+
+    def _mark_problems_again(self) -> None:
+        self.show_problems(self._problems)
 
     def show_cue(self, cue: str) -> None:
         """Show a hint about quick fixes after the cursor's line. An empty text removes it."""

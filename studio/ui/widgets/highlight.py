@@ -103,6 +103,7 @@ class Highlighter(QObject):
 
     def __init__(self, document: QTextDocument, language: str, *, paused: bool = False) -> None:
         super().__init__(document)
+        self._language = language
         self._paused = paused
         self.first_visible_block: Callable[[], QTextBlock] | None = None  # set by a view of a long document
         self._previewed = (0, 0)  # the top line and the document's revision at the last preview
@@ -117,15 +118,11 @@ class Highlighter(QObject):
         document.documentLayout()  # without a layout, a document does not report its changes
         document.contentsChange.connect(self._edited)
         theme.changed.connect(self._colour_all)
-        self.set_language(language)
+        self._colour_all()
 
     @property
     def busy(self) -> bool:
         return self._work is not None
-
-    def set_language(self, language: str) -> None:
-        self._language = language
-        self._colour_all()
 
     def set_paused(self, paused: bool) -> None:
         """Pause or resume colouring, as for a hidden document. Edits made meanwhile are coloured afterwards."""
@@ -136,6 +133,8 @@ class Highlighter(QObject):
         self._edited(0, 0, self._document.characterCount())
 
     def _edited(self, position: int, removed: int, added: int) -> None:
+        if self._language == "text":
+            return
         end = position + added
         if self.busy:
             position = min(position, self._first.position())
