@@ -5,14 +5,17 @@ decoded. So the runtime keeps such a result as pieces of text, and the history s
 the history gets the decoded value, unless it asks for `Journal.undecoded()`.
 """
 
+import re
 from collections.abc import Iterable
 from contextlib import suppress
 from hashlib import sha256
 from typing import Any, Self
 
-from msgspec import Struct, json
+from msgspec import DecodeError, Struct, json
 
 MAX_RESULT_CHARS = 50_000_000  # that the history keeps
+_JSON_TOKEN = re.compile(r'"(?:[^"\\]|\\.)*"?|[][{},]')  # a string, which may be cut off, a bracket or a comma
+_CLOSERS = {"[": "]", "{": "}"}
 
 
 class KeptPieces(Struct, frozen=True):
@@ -62,6 +65,11 @@ class LargeValue:
         """False for one that was read from the history, which had cut it."""
         return not self.kept.cut or len(self.pieces) > len(self.kept.digests)
 
+    @property
+    def is_json(self) -> bool:
+        """Whether its pieces make up JSON, which they do not once it is cut."""
+        return self.is_whole and not self.kept.is_text
+
     def start(self, length: int) -> str:
         """Give that many of its first characters."""
         texts = []
@@ -71,6 +79,15 @@ class LargeValue:
             texts.append(piece.decode()[:length])
             length -= len(texts[-1])
         return "".join(texts)
+
+    def decode_start(self, length: int) -> Any:
+        """Give the part of the value that that many of its first characters hold."""
+        text = self.start(length)
+        if not self.kept.is_text:
+            for candidate in _closed_json(text):
+                with suppress(DecodeError, RecursionError):
+                    return json.decode(candidate)
+        return text
 
     def contains(self, part: bytes) -> bool:
         before = b""
@@ -87,10 +104,24 @@ class LargeValue:
 
     def decode(self) -> Any:
         """Give the value itself, which holds the interpreter for a while. JSON that was cut can only be text."""
-        if self.is_whole and not self.kept.is_text:
+        if self.is_json:
             with suppress(RecursionError):  # the worker's Python may nest deeper than this one
                 return json.decode(b"".join(self.pieces))
         return self.text()
+
+
+def _closed_json(start: str) -> list[str]:
+    """List ways to make JSON of the start of some: by ending the string that was cut, or without the last item."""
+    closers = ""
+    before_last_item = ""
+    for token in _JSON_TOKEN.finditer(start):
+        if token[0] in _CLOSERS:
+            closers = _CLOSERS[token[0]] + closers
+        elif token[0] in ("]", "}"):
+            closers = closers[1:]
+        elif token[0] == ",":
+            before_last_item = start[: token.start()] + closers
+    return [start + closers, f'{start}"{closers}', before_last_item]
 
 
 def decoded(value: Any) -> Any:

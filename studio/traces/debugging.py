@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from studio.core import summaries
 from studio.core.events import Done
 from studio.core.json_values import as_text
+from studio.core.large_values import decoded
 from studio.core.messages import Message, Part, ReasoningPart, TextPart, ToolCallPart, ToolSchema
 from studio.core.records import Decision, Span, Turn
 from studio.core.step_path import StepPath
@@ -98,7 +99,7 @@ def editable_input(step: Step) -> str | None:
 def editable_output(step: Step) -> str:
     """Give the text to start an `Edit.output` from."""
     if not isinstance(step, ModelCall):
-        return "" if step.output is None else _pretty(step.output)
+        return "" if step.output is None else _pretty(decoded(step.output))
     calls = [_Call(call.name, call.parsed_arguments()) for call in step.reply.tool_calls]
     return _pretty(_Reply(calls, step.reply.text or None)) if calls else step.reply.text
 

@@ -108,7 +108,7 @@ class Transcript(QScrollArea):
     def _origin(self, span_id: str) -> QWidget:
         """Make the line that says from which step this chat was rerun."""
         journal = self._runs.journal
-        step = journal.step(span_id)
+        step = journal.undecoded().step(span_id)
         if step is None:  # the original was deleted
             name = "a step"
         elif step.span.kind == "model":

@@ -156,7 +156,7 @@ class DebugCommands(QObject):
 
     def _selected_step(self) -> Step:
         span = self._trace.table.current
-        step = self._runs.journal.step(span.id) if span else None
+        step = self._runs.journal.undecoded().step(span.id) if span else None
         if step:
             return step
         raise StudioError("That step's details are not in the history.")

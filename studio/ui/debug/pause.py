@@ -237,7 +237,7 @@ class PausePane(Frame):
             self._turn = self._state_of(pause)
             self.elsewhere.setText(f"In another chat, at {self._message_of(pause)}")
             self.others.setCurrentIndex(list(self.pauses).index(_key(pause)))
-            if _key(pause) not in self._pages and (step := self._runs.journal.step(pause.span_id)):
+            if _key(pause) not in self._pages and (step := self._runs.journal.undecoded().step(pause.span_id)):
                 self._add_page(pause, step)
             self._covered_id = pause.span_id if _key(pause) in self._complete_pages else ""
             self.show()

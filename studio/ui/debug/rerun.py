@@ -11,7 +11,7 @@ from PySide6.QtWidgets import QCheckBox, QScrollArea, QWidget
 from studio.core.messages import Message
 from studio.core.records import OPEN, Span
 from studio.core.step_path import background_run_of
-from studio.core.steps import Step
+from studio.core.steps import FlowStep, Step
 from studio.errors import StudioError
 from studio.protocol.messages import PlanRerun, Reply, RerunFrom
 from studio.traces.debugging import Edit, apply_edit, editable_output
@@ -116,7 +116,10 @@ class RerunDialog(Dialog):
         edit = self.editor.edit()
         if edit.output is None:
             edit = Edit(edit.input, self._given_output)
-        apply_edit(deepcopy(self._step), edit)  # a trial on a copy, which raises if the edit does not fit
+        trial = deepcopy(self._step)
+        if isinstance(trial, FlowStep):
+            trial.output = None  # the edit would decode a large one, to note what it replaces
+        apply_edit(trial, edit)  # raises if the edit does not fit
         return edit
 
     def _refresh(self) -> None:

@@ -3,10 +3,11 @@
 from functools import partial
 from typing import Any, NamedTuple
 
-from PySide6.QtCore import Qt, Signal
-from PySide6.QtGui import QFont, QKeyEvent, QTextCursor, QTextOption
+from PySide6.QtCore import QSignalBlocker, Qt, QTimer, Signal
+from PySide6.QtGui import QFont, QKeyEvent, QShowEvent, QTextCursor, QTextOption
 from PySide6.QtWidgets import QPlainTextEdit, QWidget
 
+from studio.core.large_values import LargeValue
 from studio.core.messages import Message, ToolSchema
 from studio.core.records import Decision
 from studio.core.steps import ModelCall, Step
@@ -24,12 +25,14 @@ from studio.util.wording import one_line
 
 _MAX_LINES = 12
 _LONG_LINE_CHARS = 10_000
+_LAYOUT_MS = 20  # by then a field that has just appeared has its width
 
 
 class TextField(QPlainTextEdit):
     """A field that grows with its text. Ctrl+Enter submits."""
 
     submitted = Signal()
+    filled = Signal()  # a text with a long line, which is put in late, is there
 
     def __init__(
         self,
@@ -51,17 +54,23 @@ class TextField(QPlainTextEdit):
             Highlighter(self.document(), "json")
         if font:
             self.setFont(font)
+        self._waiting_text: str | None = None  # it goes into the field once that has its width
         if not is_long and max(map(len, text.split("\n"))) > _LONG_LINE_CHARS:
             # Qt lays a line out whole, at each key and each change of width. Looking for words makes that far slower.
             self.setWordWrapMode(QTextOption.WrapMode.WrapAnywhere)
             self.setVerticalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOn)
-        self.setPlainText("" if is_long else text)
+            self._waiting_text = text
+            self.setReadOnly(True)
+        elif not is_long:
+            self.setPlainText(text)
         self._original = self.text
         self.document().documentLayout().documentSizeChanged.connect(self._fit)
         self._fit()
 
     @property
     def text(self) -> str:
+        if self._waiting_text is not None:
+            return self._waiting_text
         return document_text(self.document()).replace("\u2028", "\n")  # Shift+Enter
 
     @property
@@ -69,7 +78,26 @@ class TextField(QPlainTextEdit):
         """The text if the user has changed it, or else None."""
         return None if self.text == self._original else self.text
 
+    def setPlainText(self, text: str) -> None:
+        self._waiting_text = None
+        self.setReadOnly(False)
+        super().setPlainText(text)
+
+    def showEvent(self, event: QShowEvent) -> None:
+        super().showEvent(event)
+        if self._waiting_text is not None:
+            QTimer.singleShot(_LAYOUT_MS, self, self._take_waiting_text)
+
+    def _take_waiting_text(self) -> None:
+        if (text := self._waiting_text) is None:
+            return
+        with QSignalBlocker(self):  # the user has changed nothing
+            self.setPlainText(text)
+        self._original = self.text
+        self.filled.emit()
+
     def keyPressEvent(self, event: QKeyEvent) -> None:
+        self._take_waiting_text()
         is_enter = event.key() in (Qt.Key.Key_Return, Qt.Key.Key_Enter)
         if is_enter and event.modifiers() & Qt.KeyboardModifier.ControlModifier:
             self.submitted.emit()
@@ -106,8 +134,14 @@ class StepEditor(QWidget):
         if input_text is not None:
             self.input = self._add(given, TextField(given, input_text, code=step.span.kind == "tool"))
         reply = step.reply if isinstance(step, ModelCall) else Message("assistant")
-        text = reply.text if step.span.kind == "model" else editable_output(step)
-        self.output = TextField(returned, text, hint, code=isinstance(step.output, dict | list | Decision))
+        is_code = isinstance(step.output, dict | list | Decision)
+        if isinstance(step.output, LargeValue):
+            is_code = not step.output.kept.is_text
+        if isinstance(step.output, LargeValue) and step.output.kept.length > PAGE_CHARS:
+            text = step.output.start(PAGE_CHARS + 1)  # enough for the field to see that it is too long
+        else:
+            text = reply.text if step.span.kind == "model" else editable_output(step)
+        self.output = TextField(returned, text, hint, code=is_code)
         self._hint = self.output.placeholderText()
         self._tools: dict[str, ToolSchema] = {}
         self._notes: dict[TextField, _CallNote] = {}  # by the field of a call

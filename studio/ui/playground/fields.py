@@ -49,6 +49,7 @@ class SourcedField(TextField):
         self._marking = QTimer(self, interval=_MARK_MS, singleShot=True)
         self._marking.timeout.connect(self._mark)
         self.textChanged.connect(self._marking.start)
+        self.filled.connect(self._marking.start)
         self.cursorPositionChanged.connect(self._follow_cursor)
         theme.changed.connect(self._mark)
         self.find_passages()
@@ -84,6 +85,9 @@ class SourcedField(TextField):
         lines = self.text.split("\n")
         starts = [0, *accumulate(qt_length(line) + 1 for line in lines)]
         self._passage_by_line = self._passages_of(lines)
+        if self._waiting_text is not None:
+            self._follow_cursor()
+            return
         grey = QTextCharFormat()
         grey.setForeground(theme.color("muted"))
         marks: list[QTextEdit.ExtraSelection] = []

@@ -138,7 +138,7 @@ class _Page(QWidget):
         status = Label(style.text, tone=style.tone)
         self._add(row(IconLabel(span.kind, span.kind), name, *marks, STRETCH, status, copy, spacing=6))
         try:
-            if step := state.journal.step(span.id):
+            if step := state.journal.undecoded().step(span.id):
                 self._fill(step)
             else:
                 self._add(Label("Its details are not in the history.", "muted", wrap=True))
@@ -241,7 +241,7 @@ class _Page(QWidget):
         else:
             self._add_section(given, taken)
             self._add_section("Inputs", inputs or None, notes)
-        self._add_section(returned, output_json(step))
+        self._add_section(returned, step.output if isinstance(step, FlowStep) else output_json(step))
         if detail.model_visible_text not in (None, step.output, detail.error):
             self._add_section("What the model was told", detail.model_visible_text)
         elif detail.cause:
@@ -269,7 +269,7 @@ class _Page(QWidget):
         self._add_section("Arguments that did not parse", step.unparsed or None, tone="error")
 
     def _add_hook(self, hook: Span) -> None:
-        step = self._state.journal.step(hook.id)
+        step = self._state.journal.undecoded().step(hook.id)
         detail = detail_json(step) if step else DetailJson()
         flow = detail.flow
         decision = detail.decision

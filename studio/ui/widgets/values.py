@@ -5,11 +5,12 @@ from math import ceil
 from typing import Any
 
 import yaml
-from msgspec import json
+from msgspec import Raw, json
 from PySide6.QtCore import QSize, Qt
 from PySide6.QtGui import QFontMetricsF, QGuiApplication, QResizeEvent, QTextOption
 from PySide6.QtWidgets import QPlainTextEdit, QSizePolicy, QTextEdit, QWidget
 
+from studio.core.large_values import LargeValue
 from studio.ui.theme import theme
 from studio.ui.widgets import STRETCH, Button, Dialog, Frame, Label, column, row
 from studio.ui.widgets.highlight import Highlighter
@@ -43,6 +44,10 @@ class _Truncator:
         if depth > SHOWN_LINES:
             self.chars_left = -1
             return "…"
+        if isinstance(value, LargeValue):
+            start = self.take(value.decode_start(4 * SHOWN_CHARS), depth)  # JSON's punctuation is not counted here
+            self.chars_left = -1
+            return start
         if isinstance(value, str):
             room = max(self.chars_left, 0)
             self.chars_left -= len(value)
@@ -78,7 +83,13 @@ def preview(value: Any, notes: Mapping[str, str] | None = None) -> tuple[str, bo
 
 def whole_text(value: Any) -> str:
     """A value in full: text as it is, and anything else as indented JSON."""
-    return value if isinstance(value, str) else json.format(json.encode(value)).decode()
+    if isinstance(value, LargeValue) and not value.is_json:
+        return value.text()
+    return value if isinstance(value, str) else json.format(json.encode(value, enc_hook=_encodable)).decode()
+
+
+def _encodable(value: LargeValue) -> Raw | str:
+    return Raw(b"".join(value.pieces)) if value.is_json else value.text()
 
 
 class FittedText(QTextEdit):
@@ -126,7 +137,8 @@ class ValueBox(Frame):
         self.text.setFont(font)
         self.text.setTabStopDistance(QFontMetricsF(font).horizontalAdvance("    "))
         self.text.setPlainText(text)
-        if not isinstance(value, str):
+        is_text = value.kept.is_text if isinstance(value, LargeValue) else isinstance(value, str)
+        if not is_text:
             Highlighter(self.text.document(), "yaml")
         layout = column(self.text, margins=(9, 6, 9, 6), spacing=4)
         if cut:

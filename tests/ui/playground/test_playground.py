@@ -281,3 +281,13 @@ def test_a_line_of_many_kilobytes_wraps_anywhere_and_is_sent_as_it_was(window, p
     type_text(window, "Now ")
     take_samples(page)
     assert provider.requests[-1].goal == f"Now {line}"
+
+
+def test_a_prompt_on_one_long_line_is_put_in_late_and_is_no_edit(window, root):
+    prompt = "You are bank. " + "銀行" * 6000
+    (root / "AI/Agents/bank/agent.yaml").write_text(f"system_prompt: {prompt}\n", encoding="utf-8")
+    page = open_playground(window, ".m1")
+    field = page.editor.prompt
+    assert field.text.startswith(prompt)
+    wait_until(lambda: field.toPlainText().startswith(prompt))
+    assert (field.change, field.isReadOnly(), page.is_used, page.can_apply) == (None, False, False, False)
