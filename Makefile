@@ -40,6 +40,7 @@ bench: $(READY) $(PEERS)/installed
 	$(BIN)/python -m benchmarks.large_folders
 	$(BIN)/python -m benchmarks.shipping
 	$(BIN)/python -m benchmarks.flow_calls
+	$(BIN)/python -m benchmarks.large_results
 	$(BIN)/python benchmarks/experiments.py
 	$(BIN)/python -m benchmarks.blame
 	$(BIN)/python -m benchmarks.search_speed

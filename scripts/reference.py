@@ -14,7 +14,7 @@ from studio.build import archive, preflight
 from studio.documents import pdf, sections
 from studio.evals import runner
 from studio.flows import process
-from studio.flows.worker import output, sql_rows
+from studio.flows.worker import errors, output, sql_rows
 from studio.importers import source
 from studio.models import failures
 from studio.project import definitions, eval_cases
@@ -117,6 +117,7 @@ def _limits() -> list[tuple[str, ...]]:
         ("Depth of hand-offs", definitions.MAX_DEPTH, "None is offered, and a call to one is refused"),
         ("Answers that a parent gives one child", questions.MAX_ANSWERS, "The child is told to go on"),
         ("Characters that one flow call prints", output.MAX_PRINTED_CHARS, "The trace says how many were cut"),
+        ("Characters in a flow's exception or traceback", errors.MAX_ERROR_CHARS, "It is cut and marked"),
         ("Characters in a flow's result", values.MAX_RESULT_CHARS, "The trace says how many were cut"),
         (
             "Characters in a model's reply, with its reasoning and tool calls",
