@@ -19,7 +19,7 @@ from studio.importers import source
 from studio.models import failures
 from studio.project import definitions, eval_cases
 from studio.project.loading.from_values import agent_from_values
-from studio.project.openapi import files as openapi_files
+from studio.project.openapi import parsing
 from studio.project.problems import CODES
 from studio.project.python import flow_files
 from studio.project.schema import fields, reader
@@ -111,6 +111,7 @@ def _limits() -> list[tuple[str, ...]]:
         ),
         ("Characters of text in one", sections.MAX_DOCUMENT_CHARS, "A Problem, and it is not searched"),
         ("Pages in a PDF", pdf.MAX_PAGES, "A Problem, and it is not searched"),
+        ("Bytes in a data set", text_files.MAX_DATA_SET_BYTES, problem),
         ("Characters in a new name", create.MAX_NAME_LENGTH, "It is refused"),
         ("Bytes that one deletion or copy takes", undo.MAX_BACKUP_BYTES, "It is refused"),
         ("Steps that the window can undo", history.MAX_STEPS, "The oldest is forgotten"),
@@ -132,7 +133,7 @@ def _limits() -> list[tuple[str, ...]]:
         ("Rows in a widget", built_in_tools.MAX_ROWS, "The call fails"),
         ("Pages in an MCP server's tool list", listing._MAX_PAGES, "The run fails"),
         ("MCP sessions that carry users' own tokens", servers.MAX_USER_SESSIONS, "The longest idle one is closed"),
-        ("Bytes in an OpenAPI file", openapi_files.MAX_OPENAPI_BYTES, "The Problem `invalid-openapi`"),
+        ("Bytes in an OpenAPI file", parsing.MAX_OPENAPI_BYTES, "The Problem `invalid-openapi`"),
         ("Bytes in an API's response", api_client.MAX_RESPONSE_BYTES, "The call fails"),
         ("Redirects of an API call", api_client.MAX_REDIRECTS, "The call fails"),
         (
