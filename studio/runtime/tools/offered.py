@@ -7,7 +7,7 @@ from studio.agents import built_in_tools
 from studio.agents.built_in_tools import ToolDefinition
 from studio.agents.listed_tools import ListedTools
 from studio.agents.roles import accepting
-from studio.project.definitions import AgentDef, SpawnerDef, SubAgentDef, ToolDef
+from studio.project.definitions import AgentDef, SpawnerDef, SubAgentDef, Team, ToolDef
 from studio.runtime.apis.tools import api_tool
 from studio.runtime.handoffs import background, children, helpers, named
 from studio.runtime.mcp.tools import mcp_tools
@@ -17,6 +17,7 @@ from studio.runtime.tools.tool import Tool, ToolKind, Toolset, ToolWork
 from studio.runtime.turn.state import Run
 from studio.util.wording import one_line
 
+_CACHED_IMPLIED_TOOLS = 256
 _WORK: dict[str, ToolWork] = {
     "query": built_in.query,
     "current_datetime": built_in.current_datetime,
@@ -41,6 +42,14 @@ class _CachedToolset(NamedTuple):
     agent: AgentDef  # referred to, so that its id in the cache's key is not reused
 
 
+class _ImpliedTools(NamedTuple):
+    tools: list[Tool]
+    withheld: dict[str, str]
+    # Referred to, so that their ids in the cache's key are not reused.
+    agent: AgentDef
+    team: Team
+
+
 async def toolset_of(run: Run, iteration: int) -> Toolset:
     """Give the tools for the run's next model call. Runs that would get the same tools share one toolset."""
     spec = run.spec
@@ -59,7 +68,8 @@ async def toolset_of(run: Run, iteration: int) -> Toolset:
     cache: dict[object, _CachedToolset] = run.context.toolsets
     if key not in cache:
         listed = await _listed_tools(run, has_database)
-        toolset = Toolset(listed, _implied_tools(run, may_ask), _withheld_tools(run))
+        implied = _cached_implied_tools(run, may_ask)
+        toolset = Toolset(listed, implied.tools, implied.withheld)
         cache[key] = _CachedToolset(toolset, spec.agent)
     return cache[key].toolset
 
@@ -76,6 +86,19 @@ async def _listed_tools(run: Run, has_database: bool) -> list[Tool]:
         elif entry.name in built_in_tools.LISTED_BUILT_INS and (has_database or entry.name != "query"):
             tools.append(_built_in_tool(run, built_in_tools.LISTED_BUILT_INS[entry.name], "plain", rules))
     return tools + await mcp_tools(run, listed.rules)
+
+
+def _cached_implied_tools(run: Run, may_ask: bool) -> _ImpliedTools:
+    """Give the implied tools. They follow from definitions alone, so all turns of one team share them."""
+    team = run.context.team
+    key = (id(team), id(run.agent), run.spec.role.depth, may_ask, run.spec.inputs.callers)
+    cache: dict[object, _ImpliedTools] = run.context.services.implied_tools
+    implied = cache.get(key)
+    if implied is None:
+        if len(cache) >= _CACHED_IMPLIED_TOOLS or any(other.team is not team for other in list(cache.values())):
+            cache.clear()  # an edit makes a new team, and the old one must not stay in memory
+        implied = cache[key] = _ImpliedTools(_implied_tools(run, may_ask), _withheld_tools(run), run.agent, team)
+    return implied
 
 
 def _implied_tools(run: Run, may_ask: bool) -> list[Tool]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, Literal
 
 from msgspec import Struct
@@ -26,7 +27,7 @@ ToolWork = Callable[["Call"], Awaitable[Any]]
 ToolKind = Literal["plain", "flow", "hand_off", "delegate"]
 
 
-class Tool(Struct, frozen=True):
+class Tool(Struct, frozen=True, dict=True):
     """Something that a model can call: what the model is shown, how arguments are checked, and the work."""
 
     name: str
@@ -50,6 +51,11 @@ class Tool(Struct, frozen=True):
     def read_only(self) -> bool:
         """Whether its author has said that a call changes nothing."""
         return any(rule.read_only for rule in self.rules)
+
+    @cached_property
+    def shown(self) -> ToolSchema:
+        """What a model is told of it. Each request that has the same object reuses its encoding."""
+        return ToolSchema(self.name, self.description, with_enum_types(self.schema))
 
     @classmethod
     def refused(cls, name: str, reason: str) -> "Tool":
@@ -177,7 +183,8 @@ class Toolset:
         self.listed = {self._wire_names[tool.name]: tool for tool in listed}  # built-ins, flows and MCP tools
         self.withheld = withheld  # why a tool that the model may expect is not offered
         self.schemas = [
-            ToolSchema(name, tool.description, with_enum_types(tool.schema)) for name, tool in self.tools.items()
+            tool.shown if name == tool.name else ToolSchema(name, tool.description, tool.shown.parameters)
+            for name, tool in self.tools.items()
         ]
 
     def named(self, name: str) -> Tool | None:

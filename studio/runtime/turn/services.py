@@ -2,6 +2,7 @@
 
 from concurrent.futures import Future
 from dataclasses import dataclass, field
+from typing import Any
 
 from studio.flows.executor import FlowExecutor
 from studio.runtime.mcp.servers import McpServers
@@ -19,4 +20,5 @@ class Services:
     flows: FlowExecutor
     mcp: McpServers
     active_calls: ActiveCalls = field(default_factory=ActiveCalls)
+    implied_tools: dict[object, Any] = field(default_factory=dict)  # by all that decides which of them a run has
     late_results: set[Future[None]] = field(default_factory=set)  # those that are being stored
