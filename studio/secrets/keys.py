@@ -7,7 +7,7 @@ import re
 import threading
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from studio.errors import StudioError
 from studio.secrets.detection import is_distinctive, keys_in, may_hold_a_key, short_passwords_in
@@ -35,6 +35,7 @@ class Secrets:
         self._path = Path(root, KEYS_FILE) if root else None
         self._overrides: dict[str, str] = {}
         self._dotenv: dict[str, str] = {}
+        self._environment: dict[Any, Any] = {}  # undecoded, as it was when it was last examined
         self._dotenv_stamp: tuple[int, int, int] | None = None
         self._encoded: tuple[bytes, ...] = ()  # the keys and the short passwords
         self._examined: set[tuple[str, str]] = set()  # variables, each with a value that it had
@@ -43,9 +44,14 @@ class Secrets:
 
     def refresh(self) -> None:
         """Learn what has come into the environment or `.env`, so that masking itself never has to look."""
-        for name in list(os.environ):
-            if may_hold_a_key(name):
-                self._examine(name, os.environ.get(name, ""))
+        # Going through `os.environ` decodes every name. Comparing the dict behind it takes a fraction of that time.
+        undecoded = getattr(os.environ, "_data", os.environ)
+        if undecoded != self._environment:
+            environment = dict(undecoded)
+            for name in list(os.environ):
+                if may_hold_a_key(name):
+                    self._examine(name, os.environ.get(name, ""))
+            self._environment = environment
         try:
             self._read_dotenv()
         except StudioError:
