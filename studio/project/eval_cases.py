@@ -4,7 +4,7 @@ import posixpath
 import re
 from collections import Counter
 from datetime import UTC, datetime
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct
@@ -259,7 +259,7 @@ class SimulatedUser(Struct, frozen=True):
     model: str
 
 
-class Case(Struct, frozen=True):
+class Case(Struct, frozen=True, dict=True):
     """One test. Names in `mocks`, `real` and expectations are `SpannedStr`s, which keep their position."""
 
     name: str  # the agent's address, then the file's path under Evals/ without its ending
@@ -429,7 +429,7 @@ class Case(Struct, frozen=True):
         word: SpannedStr | None = self.source.values.get("judge_model")
         return word.text if word else CASE.keys["judge_model"].default
 
-    @property
+    @cached_property
     def turns(self) -> list[CaseTurn]:
         """The turns that are written or, where a model plays the user, those that it has played."""
         if self.user_messages:
@@ -442,7 +442,7 @@ class Case(Struct, frozen=True):
             turns.append(CaseTurn(values.get("message", ""), answers, at))
         return turns
 
-    @property
+    @cached_property
     def expectations(self) -> list[Expectation]:
         """The `expect` of each of `turns` that has one, then always that of the whole chat."""
         expectations = []
