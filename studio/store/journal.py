@@ -241,6 +241,9 @@ class Journal(JournalReader, Protocol):
         Statistics leave out the steps that were not `spent_here`.
         """
 
+    def add_chats(self, chats: list[ChatRecords]) -> None:
+        """Store new chats in one commit, which costs far less than one for each. An error stores none of them."""
+
     def add_post(self, post: Turn) -> None:
         """Add a finished turn that has no steps to its chat."""
 

@@ -13,9 +13,12 @@ def store_of(project_root: Path) -> Store:
     return SqliteStore(SqliteJournal(project_root / HISTORY_FOLDER))
 
 
-def journal_of(project_root: Path, *, read_only: bool = False) -> Journal:
-    """Give a project's history for blocking code. With `read_only`, any write raises JournalError."""
-    return SqliteJournal(project_root / HISTORY_FOLDER, read_only=read_only)
+def journal_of(project_root: Path, *, read_only: bool = False, bulk: bool = False) -> Journal:
+    """Give a project's history for blocking code. With `read_only`, any write raises JournalError.
+
+    `bulk` makes it cheaper to add thousands of chats.
+    """
+    return SqliteJournal(project_root / HISTORY_FOLDER, read_only=read_only, bulk=bulk)
 
 
 def memory_store() -> Store:

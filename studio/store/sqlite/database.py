@@ -13,13 +13,15 @@ from studio.store.journal import OnUpgrade
 from studio.store.sqlite import migrations
 from studio.store.sqlite.connections import connect, explain, is_refused_by_disk, use_write_ahead_log
 from studio.store.sqlite.migrations import FileState
-from studio.store.sqlite.schema import FORMAT_VERSION, OPTIONAL_INDEXES, PAGE_SIZE, SCHEMA
+from studio.store.sqlite.schema import FORMAT_VERSION, OPTIONAL_INDEXES, PAGE_SIZE, SCHEMA, TABLES
 from studio.util.private_folder import ensure_private_folder
 
 log = logging.getLogger(__name__)
 
 # The log is reused from its start at this size. Syncing a write over it takes 40% less CPU than one that extends it.
 _LOG_PAGES = 200
+# Many chats in a row change the same pages of the indexes, and each checkpoint copies those once.
+_BULK_LOG_PAGES = 2000
 _UPGRADE_FAILURE = "is from an earlier Subagent Studio and cannot be upgraded"
 
 
@@ -35,10 +37,11 @@ class _Slot:
 class Database:
     """A history file, for any thread. Reading never creates it. Without a folder it lives in memory."""
 
-    def __init__(self, folder: Path | None, *, read_only: bool = False) -> None:
+    def __init__(self, folder: Path | None, *, read_only: bool = False, bulk: bool = False) -> None:
         self.folder = folder
         self.path = folder / "history.db" if folder else None
         self._is_read_only = read_only
+        self._log_pages = _BULK_LOG_PAGES if bulk else _LOG_PAGES
         self._writer = _Slot()
         self._reader = _Slot() if folder else self._writer
         self._writing_thread: int | None = None  # the one that is in a transaction
@@ -157,7 +160,7 @@ class Database:
         try:
             state = migrations.state_of(connection, self.path)
             if state is FileState.EMPTY:
-                _create_tables(connection)
+                _create_tables(connection, SCHEMA if self.path else TABLES)
             elif state is FileState.CURRENT:
                 for statement in OPTIONAL_INDEXES:
                     connection.execute(statement)
@@ -168,7 +171,7 @@ class Database:
             connection.close()
             self.upgrade()
             return self._open_writer()
-        connection.execute(f"PRAGMA wal_autocheckpoint = {_LOG_PAGES}")
+        connection.execute(f"PRAGMA wal_autocheckpoint = {self._log_pages}")
         self._is_syncing = False
         self._note_inode()
         self._writer.connection = connection
@@ -291,13 +294,13 @@ class _Transaction:
                 self._connection.rollback()
 
 
-def _create_tables(connection: sqlite3.Connection) -> None:
+def _create_tables(connection: sqlite3.Connection, schema: Sequence[str]) -> None:
     connection.execute(f"PRAGMA page_size = {PAGE_SIZE}")
     use_write_ahead_log(connection)
     with connection:
         connection.execute("BEGIN IMMEDIATE")
         if connection.execute("PRAGMA user_version").fetchone()[0] == 0:  # another process may have been first
-            for statement in SCHEMA:
+            for statement in schema:
                 connection.execute(statement)
             connection.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
 

@@ -61,6 +61,15 @@ def remove_chats(connection: sqlite3.Connection, chat_ids: Collection[str]) -> N
     connection.execute(f"{note} VALUES ('{_LOG}', 0)")
 
 
+def drop_chats(connection: sqlite3.Connection, chat_ids: Collection[str]) -> None:
+    """Delete the chats of a history in memory within the caller's transaction. Nothing is left to erase."""
+    chosen = (json.encode(list(chat_ids)).decode(),)
+    for table, condition in _ROWS_OF_CHATS.items():
+        connection.execute(f"DELETE FROM {table} WHERE {condition}", chosen)
+    connection.execute(f"DELETE FROM blob_uses WHERE chat_id IN {_CHOSEN}", chosen)
+    connection.execute("DELETE FROM blobs WHERE NOT EXISTS (SELECT 1 FROM blob_uses WHERE digest = blobs.digest)")
+
+
 def is_unfinished(database: Database) -> bool:
     return bool(database.rows("SELECT 1 FROM unerased LIMIT 1"))
 

@@ -83,8 +83,8 @@ _read_inputs = record_reader(list[Any])
 class SqliteJournal:
     """A `Journal`, and inside `database.transaction()` the `Records` of an intent. Those two describe its methods."""
 
-    def __init__(self, folder: Path | None, *, read_only: bool = False) -> None:
-        self.database = Database(folder, read_only=read_only)
+    def __init__(self, folder: Path | None, *, read_only: bool = False, bulk: bool = False) -> None:
+        self.database = Database(folder, read_only=read_only, bulk=bulk)
         self._leases = Leases(folder)
         self._decodes_large_values = True
         self._released: set[str] = set()  # the ids of this journal's own turns and tasks that it has given up
@@ -428,14 +428,23 @@ class SqliteJournal:
         trace_ids = _json_array(turn.id for turn in records.turns)
         taken = f"""SELECT 1 FROM chats WHERE id = ? UNION ALL SELECT 1 FROM turns WHERE id IN {_LISTED}
             UNION ALL SELECT 1 FROM deleted_traces WHERE id IN {_LISTED} LIMIT 1"""
-        with self.database.transaction() as connection:
+        with self.database.transaction():
             if self._value(taken, records.chat.id, trace_ids, trace_ids):
                 return False
-            self.put_chat(records.chat)
-            for turn in records.turns:
-                self.put_turn(turn)
-            rows.write(connection)
+            self._put_whole_chat(records, rows)
         return True
+
+    def add_chats(self, chats: list[ChatRecords]) -> None:
+        encoded = [(records, StepRows(records.steps)) for records in chats]
+        with self.database.transaction():
+            for records, rows in encoded:
+                self._put_whole_chat(records, rows)
+
+    def _put_whole_chat(self, records: ChatRecords, rows: StepRows) -> None:
+        self.put_chat(records.chat)
+        for turn in records.turns:
+            self.put_turn(turn)
+        rows.write(self.database.transaction_connection)
 
     def add_post(self, post: Turn) -> None:
         with self.database.transaction():
@@ -466,7 +475,8 @@ class SqliteJournal:
         with self.database.transaction() as connection:
             chat_ids = choose(set(self._values(_AT_WORK)))
             if chat_ids:
-                erasure.remove_chats(connection, chat_ids)
+                remove = erasure.remove_chats if self.path else erasure.drop_chats
+                remove(connection, chat_ids)
         self._request_parts.clear()
         self.finish_deletions()
         return len(chat_ids)

@@ -42,7 +42,8 @@ OPTIONAL_INDEXES = (
     f"CREATE INDEX IF NOT EXISTS turns_rated ON turns (chat_id, {TURN_RATING}) WHERE {TURN_RATING} != 0",
 )
 
-SCHEMA = (
+# All that a history in memory has. It is never listed, and has no file to erase text from.
+TABLES = (
     """CREATE TABLE chats (position INTEGER PRIMARY KEY, id TEXT UNIQUE, updated REAL, agent_id TEXT,
         record TEXT, spacer BLOB)""",
     # `owner` is the lease of the process that drives a turn or task. `epoch` rises with each write of the row.
@@ -73,6 +74,6 @@ SCHEMA = (
     # What a deletion has still to erase.
     "CREATE TABLE deleted_traces (id TEXT PRIMARY KEY) WITHOUT ROWID",
     "CREATE TABLE unerased (place TEXT, number INTEGER, PRIMARY KEY (place, number)) WITHOUT ROWID",
-    *OPTIONAL_INDEXES,
-    *map(_spacer_trigger, SEGMENTED),
 )
+
+SCHEMA = (*TABLES, *OPTIONAL_INDEXES, *map(_spacer_trigger, SEGMENTED))
