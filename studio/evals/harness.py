@@ -130,7 +130,9 @@ class EvalHarness:
         if len(self._forgotten) >= _FORGOTTEN_AT_ONCE:
             self.journal.delete_chats(lambda at_work: self._forgotten)
             self._forgotten.clear()
-            gc.collect()  # a finished turn has cycles, and Python collects ever more rarely as results pile up
+            # A finished turn may have cycles, and Python collects ever more rarely as results pile up. They are young,
+            # so this need not look through the project and all the results.
+            gc.collect(generation=1)
 
     def start(self, case: Case) -> ResolvedAgent:
         """Resolve the case's agent. Raises StudioError if a Problem blocks it."""
@@ -272,7 +274,7 @@ class EvalHarness:
             updated=now,
             unattended=case.unattended,
         )
-        self.journal.add_chat(ChatRecords(chat))
+        self.journal.add_chats([ChatRecords(chat)])
         return CaseRun(chat.id)
 
     def _post(self, chat_id: str, post: Post) -> None:

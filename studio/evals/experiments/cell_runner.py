@@ -2,13 +2,12 @@
 
 import asyncio
 from collections.abc import Callable, Iterator
-from typing import BinaryIO, Protocol
-
-from msgspec import json
+from typing import Protocol
 
 from studio.core.records import EXPERIMENT_ORIGIN
 from studio.errors import StudioError
 from studio.evals.case_runner import MAX_ERRORS_IN_A_ROW, run_together
+from studio.evals.experiments.cell_log import CellLog, EndedCell
 from studio.evals.experiments.cells import Trial, hide_secrets, masked_row, take_result, take_turns
 from studio.evals.experiments.past_chats import take_differences
 from studio.evals.experiments.past_results import PastResults
@@ -16,12 +15,10 @@ from studio.evals.experiments.requests import CellRequests, Traffic
 from studio.evals.harness import EvalHarness
 from studio.evals.row_runner import run_row
 from studio.evals.stored_runs import untouched_copy
-from studio.store.errors import JournalError
-from studio.store.journal import Journal
+from studio.store.journal import ChatRecords
 from studio.traces.experiments.files import chat_title
 from studio.traces.experiments.records import Cell, Experiment, Progress, RowRecord
-from studio.traces.experiments.scores import Scoreboard
-from studio.traces.export.bundle import text_mask_of
+from studio.traces.export.bundle import text_mask_of_records
 from studio.util.wording import one_line
 
 _PROGRESS_SECONDS = 0.1
@@ -37,29 +34,6 @@ class Rows(Protocol):
     def prepare(self, row: int, examiner: EvalHarness) -> Trial: ...
 
 
-class CellLog:
-    """The cells of an experiment: those of earlier runs, and those that are added to its file now."""
-
-    def __init__(self, experiment: Experiment, rows: list[RowRecord], earlier: Iterator[Cell], file: BinaryIO) -> None:
-        self.board = Scoreboard(experiment, rows)
-        self.judged: set[tuple[int, int, int]] = set()  # row, variant and repeat
-        self._file = file
-        for cell in earlier:
-            self._count(cell)
-        if file.tell():
-            file.write(b"\n")  # a crash may have left half a line
-
-    def add(self, cell: Cell, mask: Callable[[bytes], bytes]) -> None:
-        self._file.write(mask(json.encode(cell)) + b"\n")
-        self._file.flush()
-        self._count(cell)
-
-    def _count(self, cell: Cell) -> None:
-        self.board.add(cell)
-        if cell.is_judged:
-            self.judged.add((cell.row, cell.variant, cell.repeat))
-
-
 class CellRunner:
     """Runs several rows at once. The variants of one row take turns, so each finds the replies of those before it."""
 
@@ -70,7 +44,6 @@ class CellRunner:
         harnesses: list[EvalHarness],
         *,
         log: CellLog,
-        history: Journal,
         traffic: Traffic,
     ) -> None:
         """`harnesses` has one for each variant."""
@@ -79,8 +52,8 @@ class CellRunner:
         self._rows = rows
         self._harnesses = harnesses
         self._log = log
-        self._history = history
         self._traffic = traffic
+        self._workers = 0  # that still have rows to run
         self._errors = 0
         self._errors_in_a_row = [0] * len(harnesses)
 
@@ -91,6 +64,7 @@ class CellRunner:
             await self._in_parallel(self._rows_and_repeats(alone=True), 1)
         finally:
             reporter.cancel()
+            self._log.flush()  # the cells that a cancellation or an error has ended
         on_progress(self.progress())
 
     def progress(self) -> Progress:
@@ -122,7 +96,9 @@ class CellRunner:
         async def work_through() -> None:
             for row, repeat in waiting:
                 await self._run_row(row, repeat)
+            self._workers -= 1
 
+        self._workers = count
         await run_together(work_through, count)
 
     async def _run_row(self, row: int, repeat: int) -> None:
@@ -132,6 +108,7 @@ class CellRunner:
                 continue
             await asyncio.sleep(0)  # a run of reused replies never waits, and a cancellation needs its chance
             cell = Cell(row, variant, repeat, "stopped")
+            chat = None
             try:
                 try:
                     trial = trial or self._rows.prepare(row, harness.examiner)
@@ -139,21 +116,23 @@ class CellRunner:
                     cell.status = "error"
                     cell.reason = str(error)
                 else:
-                    await self._fill(cell, trial, harness)
+                    chat = await self._fill(cell, trial, harness)
             finally:  # also when it is cancelled, since it may have spent something
                 if trial:
                     hide_secrets(cell, trial.mask)
-                self._log.add(cell, harness.runtime.services.secrets.mask_json)
+                self._log.add(EndedCell(cell, chat, harness.runtime.services.secrets.mask_json))
             self._note_errors(cell)
+            await self._log.stored(self._workers)
 
-    async def _fill(self, cell: Cell, trial: Trial, harness: EvalHarness) -> None:
+    async def _fill(self, cell: Cell, trial: Trial, harness: EvalHarness) -> ChatRecords | None:
+        """Run the cell, and give its chat for the project's history."""
         record = self._rows.records[cell.row]
         variant = self._experiment.variants[cell.variant].variant
         if trial.past and variant.kind == "recorded":
             take_turns(cell, trial.past, {})
             cell.status = "passed"
             cell.chat_id = record.id
-            return
+            return None
         reuses = trial.may_reuse and not self._experiment.plan.fresh
         requests = CellRequests(self._traffic, (record.test, record.id, cell.repeat), reuses, trial.past_reply)
         try:
@@ -169,35 +148,29 @@ class CellRunner:
         finally:
             cell.spent = requests.spent
         if requests.was_refused:
-            return
+            return None
         cell.requests = requests.count
         cell.reused = requests.reused
         take_result(cell, run.result)
         if cell.status == "error":
             requests.forget_last_own_reply()
+        chat = None
         if run.played and run.played.turns:
             take_turns(cell, run.played.turns, requests.times)
             if trial.past and cell.is_judged:
                 take_differences(cell, trial.past, run.played.turns)
+            chat = untouched_copy(harness.journal, run.played.chat_id)
             # Only the run may show what is secret, as when it passes a word of the message as a redacted argument.
-            mask = text_mask_of(harness.journal, run.played.chat_id, trial.redaction)
+            mask = text_mask_of_records(chat, trial.redaction)
             hide_secrets(cell, mask)
             record = self._rows.records[cell.row] = masked_row(self._rows.records[cell.row], mask)
-            self._keep_chat(cell, harness, run.played.chat_id, f"{variant.name}, {one_line(record.message, 80)}")
+            title = chat_title(self._experiment.id, f"{variant.name}, {one_line(record.message, 80)}")
+            chat.chat.title = harness.runtime.services.secrets.mask(title)
+            chat.chat.origin = EXPERIMENT_ORIGIN
+            chat.chat.verdict = "error" if cell.status == "stopped" else cell.status
+            cell.chat_id = chat.chat.id
         harness.forget(run.played.chat_id if run.played else None)
-
-    def _keep_chat(self, cell: Cell, harness: EvalHarness, chat_id: str, title: str) -> None:
-        """Copy the cell's chat into the project's history."""
-        records = untouched_copy(harness.journal, chat_id)
-        records.chat.origin = EXPERIMENT_ORIGIN
-        records.chat.title = harness.runtime.services.secrets.mask(chat_title(self._experiment.id, title))
-        records.chat.verdict = "error" if cell.status == "stopped" else cell.status
-        try:
-            self._history.add_chat(records)
-        except JournalError:
-            cell.status = "stopped"  # so that going on gives it a trace
-            raise
-        cell.chat_id = chat_id
+        return chat
 
     def _note_errors(self, cell: Cell) -> None:
         if cell.is_judged:

@@ -93,21 +93,22 @@ def _seconds_saved(steps: Steps, times: Mapping[str, CallTime]) -> float:
         if not path.is_root:
             children[path.parent].append(step)
 
-    def saved_in(step: Step) -> float:
-        if time := times.get(step.span.id):
-            return time.model - time.elapsed
-        saved = 0.0
-        calls_by_reply: defaultdict[int, list[Step]] = defaultdict(list)
-        for child in children.get(step.path, ()):
-            if isinstance(child, ToolCall):
-                calls_by_reply[step_path.iteration_of(child.span.sort_key)].append(child)
-            else:
-                saved += saved_in(child)
-        for calls in calls_by_reply.values():
-            saved += max(_seconds(call) + saved_in(call) for call in calls) - max(map(_seconds, calls))
-        return saved
+    return _saved_in(steps[ROOT], children, times)
 
-    return saved_in(steps[ROOT])
+
+def _saved_in(step: Step, children: Mapping[StepPath, list[Step]], times: Mapping[str, CallTime]) -> float:
+    if time := times.get(step.span.id):
+        return time.model - time.elapsed
+    saved = 0.0
+    calls_by_reply: defaultdict[int, list[Step]] = defaultdict(list)
+    for child in children.get(step.path, ()):
+        if isinstance(child, ToolCall):
+            calls_by_reply[step_path.iteration_of(child.span.sort_key)].append(child)
+        else:
+            saved += _saved_in(child, children, times)
+    for calls in calls_by_reply.values():
+        saved += max(_seconds(call) + _saved_in(call, children, times) for call in calls) - max(map(_seconds, calls))
+    return saved
 
 
 def _seconds(step: Step) -> float:

@@ -15,7 +15,8 @@ from msgspec import Struct, json
 from studio.errors import StudioError
 from studio.evals.case_runner import MAX_ERRORS_IN_A_ROW, PARALLEL_ROWS
 from studio.evals.experiments.case_rows import CaseRows
-from studio.evals.experiments.cell_runner import CellLog, CellRunner
+from studio.evals.experiments.cell_log import CellLog
+from studio.evals.experiments.cell_runner import CellRunner
 from studio.evals.experiments.pacing import Spending
 from studio.evals.experiments.past_chats import PastChats
 from studio.evals.experiments.requests import Traffic
@@ -120,7 +121,7 @@ class _Sitting:
         self._plan = plan
         self._options = options
         self._files = ExperimentFiles(root, experiment_id)
-        self._history = journal_of(root)
+        self._history = journal_of(root, bulk=True)
         self._cleanup = AsyncExitStack()
 
     async def run(self, is_new: bool) -> Experiment:
@@ -208,11 +209,11 @@ class _Sitting:
     ) -> None:
         cleanup = self._cleanup
         file = cleanup.enter_context(self._files.cells_path.open("ab"))
-        log = CellLog(experiment, rows.records, self._files.cells(), file)
+        log = CellLog(experiment, rows.records, self._files.cells(), file, self._history)
         replies = cleanup.enter_context(closing(ReplyStore(experiments_folder(self._root))))
         spent = reduce(add_costs, (score.spent for score in log.board.scores()))
         traffic = Traffic(experiment.id, replies, Spending(self._options.max_cost, spent))
-        runner = CellRunner(experiment, rows, harnesses, log=log, history=self._history, traffic=traffic)
+        runner = CellRunner(experiment, rows, harnesses, log=log, traffic=traffic)
         on_progress = self._options.on_progress or (lambda progress: None)
         notes = ["It was interrupted."]
         stored_rows = list(rows.records)

@@ -1,6 +1,7 @@
 """All the records of one chat, as they may leave the project."""
 
 from collections.abc import Callable, Collection
+from copy import copy
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -8,9 +9,11 @@ from msgspec.structs import replace
 from studio.core.records import Chat, Turn
 from studio.core.steps import Step, Steps
 from studio.secrets.redaction import FieldValues, Masker
-from studio.store.journal import Journal
+from studio.store.journal import ChatRecords, Journal
 from studio.traces.export.rewriting import Rewriter
 from studio.traces.export.secret_inputs import inputs_of_runs, secret_values
+
+_NO_FIELDS = FieldValues(())  # it learns nothing, so one serves all
 
 
 class Redaction(Struct, frozen=True):
@@ -56,9 +59,17 @@ def text_mask_of(journal: Journal, chat_id: str, redaction: Redaction) -> Callab
     return masker.text if masker else str
 
 
+def text_mask_of_records(records: ChatRecords, redaction: Redaction) -> Callable[[str], str]:
+    """Do as `text_mask_of`, for a chat that has been read already."""
+    # Copies, since looking for the fields rewrites each record.
+    bundle = Bundle(copy(records.chat), list(map(copy, records.turns)), list(map(copy, records.steps)))
+    masker = _masker_of(bundle, redaction)
+    return masker.text if masker else str
+
+
 def text_mask_for(values: object, redaction: Redaction) -> Callable[[str], str]:
     """Make a function that hides in any text the secrets and the redacted fields among these named values."""
-    fields = FieldValues(redaction.fields)
+    fields = _collector_for(redaction)
     if fields.names:
         fields.learn(values)
     masker = _masker_for(fields, values, redaction)
@@ -77,10 +88,14 @@ def _read(journal: Journal, chat_id: str) -> Bundle:
 
 def _masker_of(bundle: Bundle, redaction: Redaction) -> Masker | None:
     """Learn what to hide from the chat. None if there is nothing."""
-    fields = FieldValues(redaction.fields)
+    fields = _collector_for(redaction)
     if fields.names:
         _rewrite(bundle, Rewriter(fields.learn, lambda value: value))
     return _masker_for(fields, [bundle.chat.inputs, inputs_of_runs(bundle.steps)], redaction)
+
+
+def _collector_for(redaction: Redaction) -> FieldValues:
+    return FieldValues(redaction.fields) if redaction.fields else _NO_FIELDS
 
 
 def _masker_for(fields: FieldValues, inputs: object, redaction: Redaction) -> Masker | None:
