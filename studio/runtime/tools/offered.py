@@ -44,7 +44,7 @@ class _CachedToolset(NamedTuple):
 
 class _ImpliedTools(NamedTuple):
     tools: list[Tool]
-    withheld: dict[str, str]
+    alone: Toolset  # for a run that has no others
     # Referred to, so that their ids in the cache's key are not reused.
     agent: AgentDef
     team: Team
@@ -69,13 +69,15 @@ async def toolset_of(run: Run, iteration: int) -> Toolset:
     if key not in cache:
         listed = await _listed_tools(run, has_database)
         implied = _cached_implied_tools(run, may_ask)
-        toolset = Toolset(listed, implied.tools, implied.withheld)
+        toolset = Toolset(listed, implied.tools, implied.alone.withheld) if listed else implied.alone
         cache[key] = _CachedToolset(toolset, spec.agent)
     return cache[key].toolset
 
 
 async def _listed_tools(run: Run, has_database: bool) -> list[Tool]:
     """Make the tools that the agent and the skills that it has read list: flows, built-ins, API and MCP tools."""
+    if not (run.agent.tools or run.agent.skills or run.agent.mcp_interfaces):
+        return []
     listed = ListedTools(run.agent, run.skills_read, run.spec.allowlists)
     tools = []
     for entry, rules in listed.offered():
@@ -97,7 +99,8 @@ def _cached_implied_tools(run: Run, may_ask: bool) -> _ImpliedTools:
     if implied is None:
         if len(cache) >= _CACHED_IMPLIED_TOOLS or any(other.team is not team for other in list(cache.values())):
             cache.clear()  # an edit makes a new team, and the old one must not stay in memory
-        implied = cache[key] = _ImpliedTools(_implied_tools(run, may_ask), _withheld_tools(run), run.agent, team)
+        tools = _implied_tools(run, may_ask)
+        implied = cache[key] = _ImpliedTools(tools, Toolset([], tools, _withheld_tools(run)), run.agent, team)
     return implied
 
 
