@@ -7,7 +7,7 @@ import time
 from contextvars import ContextVar
 from typing import Any
 
-from msgspec import Struct
+from msgspec import Struct, json
 from msgspec.structs import replace
 
 from studio.analysis.diagnostics import blocking
@@ -155,7 +155,7 @@ class EvalHarness:
 
         Without `compares`, no difference makes it stale. With `runs_flows`, those that are `real` and `read_only` run.
         """
-        played = self._new_chat(case)
+        played = self._stored_chat(case)
         real_flows = RealFlows(self.project, case, recording) if runs_flows and case.real else None
         texts = texts_in(recording.turns, [turn.message for turn in case.turns])
         models = ModelChanges(self.project, recording)
@@ -195,13 +195,17 @@ class EvalHarness:
     ) -> CaseRun:
         """Play the case with its models and hooks. Mocks and the recording answer its flows and MCP tools."""
         self.start_live(case.agent)
-        played = self._new_chat(case)
         interceptor = ToolMocks(case, recording, self.project.root, self._run_of, on_model_call, on_step)
         if case.user:
+            played = self._stored_chat(case)
             await self._play_user(case, case.user, played, interceptor)
             return played
+        if not case.turns:
+            return self._stored_chat(case)
+        chat = self._new_chat(case)  # its first turn stores it, which saves a write and several reads
+        played = CaseRun(chat.id)
         for turn in case.turns:
-            done = await self._play_turn(case, turn, played, interceptor)
+            done = await self._play_turn(case, turn, played, interceptor, new_chat=None if played.turns else chat)
             if played.status or done.status == "waiting":
                 break
         return played
@@ -223,10 +227,16 @@ class EvalHarness:
         played.own_usage += player.usage
 
     async def _play_turn(
-        self, case: Case, turn: CaseTurn, played: CaseRun, interceptor: ToolMocks, player: UserPlayer | None = None
+        self,
+        case: Case,
+        turn: CaseTurn,
+        played: CaseRun,
+        interceptor: ToolMocks,
+        player: UserPlayer | None = None,
+        new_chat: Chat | None = None,
     ) -> Done:
         """Play one live turn with its questions, and break the run off if it cannot go on."""
-        request = _turn_request(case, turn, played)
+        request = replace(_turn_request(case, turn, played), new_chat=new_chat)
         unused = list(turn.answers)
         seconds = 0.0
         for _ in range(_MAX_PAUSES if player else len(unused) + 1):
@@ -241,7 +251,7 @@ class EvalHarness:
                 answers = self._answers(done, unused) if done.questions else {}
             if not answers:
                 break
-            request = replace(request, message=None, answers=answers)
+            request = replace(request, message=None, answers=answers, new_chat=None)
         steps = self._add_turn(played, turn, done, interceptor.ran)
         played.turns[-1].seconds = seconds
         if outage := _failed_model_call(steps):  # first, since whatever else went wrong may follow from it
@@ -262,18 +272,21 @@ class EvalHarness:
         # A chat that is being saved may word its errors otherwise than format 1.
         return format_1.read_limits(recorded) or limits_met(self.project.team, steps)
 
-    def _new_chat(self, case: Case) -> CaseRun:
+    def _new_chat(self, case: Case) -> Chat:
         now = time.time()
-        chat = Chat(
+        return Chat(
             id=new_id(16),
             agent_id=self.start(case).agent.id,
             title=case.name,
-            inputs=case.inputs,
+            inputs=json.decode(json.encode(case.inputs)),  # as the history would give them back
             origin=TEST_ORIGIN,
             created=now,
             updated=now,
             unattended=case.unattended,
         )
+
+    def _stored_chat(self, case: Case) -> CaseRun:
+        chat = self._new_chat(case)
         self.journal.add_chats([ChatRecords(chat)])
         return CaseRun(chat.id)
 

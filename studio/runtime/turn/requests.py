@@ -28,12 +28,16 @@ class TurnRequest(Struct, frozen=True):
     answers: Mapping[str, Answer] = {}  # by question id
     unattended: bool = False  # for a new chat
     earlier_messages: Sequence[Message] = ()  # for a caller that keeps the history itself
+    new_chat: Chat | None = None  # the chat `chat_id`, if the caller has made it and this turn is to store it
 
 
 async def plan_claim(store: Store, request: TurnRequest, agent_id: str, origin: str, config: str | None) -> Claim:
     """Decide which turn the request starts or goes on with. Raises StudioError for a wrong call."""
     if request.chat_id is None:
         return _plan_new_chat(request, agent_id, origin, config)
+    if request.new_chat:
+        _check_message(request)
+        return Claim(chat=request.new_chat, turn=_new_turn(request.new_chat, request, 1, config), is_new_chat=True)
     while True:
         claim = await store.read(_plan_in_chat, request, request.chat_id, agent_id, config)
         if claim:
