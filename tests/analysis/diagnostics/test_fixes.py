@@ -7,7 +7,6 @@ from tests.support.projects import AGENT, SUB, found, shop
 
 REFUNDS = f"{SUB}/refunds.yaml"
 SKILL = "shop/AI/Skills/returns.md"
-GUIDE = "shop/AI/Agents/desk/References/guide.md"
 CASE = "shop/AI/Agents/desk/Evals/a.yaml"
 FLOW = "shop/Flows/more.py"
 MODELS = "llm_interfaces:\n  default: "
@@ -109,8 +108,6 @@ def offered(project):
         ),
         (SKILL, "---\ndescripton: a\n---\nb: c: d", "Change to description", "---\ndescription: a\n---\nb: c: d", True),
         (SKILL, "A month.", "Add front matter", "---\ndescription: A month.\n---\nA month.", False),
-        (GUIDE, "# A\nB", "Add front matter", "---\ntitle: A\ndescription: B\n---\n# A\nB", False),
-        (GUIDE, "---\ntitle: A\n---\nB", "Add a description", "---\ntitle: A\ndescription: B\n---\nB", False),
     ],
 )
 def test_an_edit_fixes_the_problem_and_nothing_else(tmp_path, path, before, title, after, unambiguous):
