@@ -26,7 +26,7 @@ paints = []
 def note_paint():
     QTimer.singleShot(0, lambda: paints.append(time.time()))
 def report():
-    print(paints[0], time.time(), peak_megabytes(), flush=True)
+    print(paints[0], time.time(), peak_megabytes(with_descendants=False), flush=True)
 """
 EMPTY = f"""{REPORTING}
 from PySide6.QtWidgets import QApplication, QMainWindow

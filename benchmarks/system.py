@@ -29,11 +29,13 @@ def cpu_seconds() -> float:
     return time.process_time() - _spent_measuring + times.children_user + times.children_system + live
 
 
-def peak_megabytes() -> float:
+def peak_megabytes(with_descendants: bool = True) -> float:
     """Give the most memory that this process has had, plus that of each live descendant."""
     if sys.platform == "win32":
         return float("nan")
     own = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (1 << 20 if sys.platform == "darwin" else 1 << 10)
+    if not with_descendants:
+        return own
     statuses = [Path(f"/proc/{pid}/status").read_text() for pid in descendants(os.getpid())]
     return own + sum(int(status.split("VmHWM:")[1].split()[0]) for status in statuses if "VmHWM:" in status) / 1024
 
