@@ -175,6 +175,9 @@ class Journal(JournalReader, Protocol):
     def undecoded(self) -> "Journal":
         """Give the same history with each large result as a `LargeValue`, for a process that serves others."""
 
+    def has_more_steps(self, trace_id: str, count: int) -> bool:
+        """Whether the trace has more steps than that. None is read."""
+
     def is_light(self, trace_id: str) -> bool:
         """Whether the trace is read in about 30 ms or less."""
 

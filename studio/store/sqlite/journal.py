@@ -196,6 +196,9 @@ class SqliteJournal:
         view._decodes_large_values = False
         return view
 
+    def has_more_steps(self, trace_id: str, count: int) -> bool:
+        return bool(self._values("SELECT 1 FROM steps WHERE trace_id = ? LIMIT 1 OFFSET ?", trace_id, count))
+
     def is_light(self, trace_id: str) -> bool:
         sizes = self._values("SELECT length(payload) FROM steps WHERE trace_id = ? LIMIT ?", trace_id, _LIGHT_STEPS + 1)
         if len(sizes) > _LIGHT_STEPS or sum(sizes) > _LIGHT_BYTES:

@@ -189,20 +189,20 @@ class Runs(QObject):
 
     def _read_state(self, turn: Turn) -> TurnState:
         """Read a turn's spans. Those of a large one follow from a thread."""
-        spans = self.journal.spans(turn.id, _QUICK_SPANS)
-        if len(spans) < _QUICK_SPANS:
-            return TurnState(self.journal, turn, spans)
-        state = TurnState(self.journal, turn, spans[:1])
+        if not self.journal.has_more_steps(turn.id, _QUICK_SPANS):
+            return TurnState(self.journal, turn, self.journal.spans(turn.id))
+        state = TurnState(self.journal, turn, self.journal.spans(turn.id, limit=1))
         state.is_loading = True
         self._read_in_thread(state)
         return state
 
     def _read_again(self, state: TurnState) -> None:
         """Take in the steps that no event has reported."""
-        spans = self.journal.spans(state.id, _QUICK_SPANS)
-        if len(spans) == _QUICK_SPANS or state in self._readings:
+        if state in self._readings or self.journal.has_more_steps(state.id, _QUICK_SPANS):
             self._read_in_thread(state)
-        elif _differ(spans, state):
+            return
+        spans = self.journal.spans(state.id)
+        if _differ(spans, state):
             state.load(spans)
             self.turn_reloaded.emit(state)
 
