@@ -200,8 +200,9 @@ class SqliteJournal:
         return bool(self._values("SELECT 1 FROM steps WHERE trace_id = ? LIMIT 1 OFFSET ?", trace_id, count))
 
     def is_light(self, trace_id: str) -> bool:
-        sizes = self._values("SELECT length(payload) FROM steps WHERE trace_id = ? LIMIT ?", trace_id, _LIGHT_STEPS + 1)
-        if len(sizes) > _LIGHT_STEPS or sum(sizes) > _LIGHT_BYTES:
+        if self.has_more_steps(trace_id, _LIGHT_STEPS):
+            return False
+        if self._value("SELECT total(length(payload)) FROM steps WHERE trace_id = ?", trace_id) > _LIGHT_BYTES:
             return False
         sql = "SELECT 1 FROM steps WHERE trace_id = ?1 AND substr(payload, 1, length(?2)) = ?2"
         return not self._values(sql, trace_id, large_steps.PAYLOAD_START)
