@@ -44,7 +44,7 @@ class KeysDialog(WorkDialog):
             "Value", self.value, "kept in the system keyring, which all your projects share, or else in .env"
         )
         self.message.setMinimumHeight(self.fontMetrics().lineSpacing() * 2)
-        for part in (self.for_flows, self.message):
+        for part in (self.for_flows, self.progress, self.message):
             self.body.addWidget(part)
         self.list.selectionModel().currentChanged.connect(self._take_selected)
         self.list.picked.connect(self.value.setFocus)

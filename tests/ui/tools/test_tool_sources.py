@@ -205,6 +205,7 @@ def test_keys_lists_what_is_missing_and_stores_and_removes_it(window, root):
     finish(window.workspace.rescan())
     click_control(window, "Keys…")
     dialog = opened(window, KeysDialog)
+    assert dialog.progress.window() is dialog
     (row,) = dialog.list.rows
     assert (row.title, row.detail, row.badge[0]) == ("CRM_TOKEN", "MCP server crm", "not set")
     enter(dialog, "Value", "two words")
