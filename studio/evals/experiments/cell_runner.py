@@ -45,6 +45,7 @@ class CellRunner:
         *,
         log: CellLog,
         traffic: Traffic,
+        on_masked_row: Callable[[int, RowRecord], None],
     ) -> None:
         """`harnesses` has one for each variant."""
         self.outages: dict[int, str] = {}  # by variant: why it is no longer tried
@@ -53,6 +54,7 @@ class CellRunner:
         self._harnesses = harnesses
         self._log = log
         self._traffic = traffic
+        self._on_masked_row = on_masked_row
         self._workers = 0  # that still have rows to run
         self._errors = 0
         self._errors_in_a_row = [0] * len(harnesses)
@@ -163,7 +165,10 @@ class CellRunner:
             # Only the run may show what is secret, as when it passes a word of the message as a redacted argument.
             mask = text_mask_of_records(chat, trial.redaction)
             hide_secrets(cell, mask)
-            record = self._rows.records[cell.row] = masked_row(self._rows.records[cell.row], mask)
+            record = masked_row(self._rows.records[cell.row], mask)
+            if record != self._rows.records[cell.row]:
+                self._rows.records[cell.row] = record
+                self._on_masked_row(cell.row, record)
             title = chat_title(self._experiment.id, f"{variant.name}, {one_line(record.message, 80)}")
             chat.chat.title = harness.runtime.services.secrets.mask(title)
             chat.chat.origin = EXPERIMENT_ORIGIN

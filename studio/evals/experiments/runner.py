@@ -213,10 +213,9 @@ class _Sitting:
         replies = cleanup.enter_context(closing(ReplyStore(experiments_folder(self._root))))
         spent = reduce(add_costs, (score.spent for score in log.board.scores()))
         traffic = Traffic(experiment.id, replies, Spending(self._options.max_cost, spent))
-        runner = CellRunner(experiment, rows, harnesses, log=log, traffic=traffic)
+        runner = CellRunner(experiment, rows, harnesses, log=log, traffic=traffic, on_masked_row=self._files.mask_row)
         on_progress = self._options.on_progress or (lambda progress: None)
         notes = ["It was interrupted."]
-        stored_rows = list(rows.records)
         try:
             on_progress(runner.progress())
             await runner.run(self._options.parallel, on_progress)
@@ -225,8 +224,7 @@ class _Sitting:
                 name = experiment.variants[variant].variant.name
                 notes.append(f"{MAX_ERRORS_IN_A_ROW} runs of {name} in a row had an error. {reason}")
         finally:
-            if rows.records != stored_rows:  # their runs have shown more to mask
-                self._files.save_rows(rows.records)
+            self._files.save_rows(rows.records)  # their runs may have shown more to mask
             experiment.status = "stopped" if notes else "done"
             experiment.note = " ".join(notes)
             experiment.scores = log.board.scores()

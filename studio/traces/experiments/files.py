@@ -2,6 +2,7 @@
 
 ID/experiment.json    the plan, the variants and the last scores; replaced whole
 ID/rows.json          written once, and again when more is masked or a past chat is deleted
+ID/masked.jsonl       rows in which a run showed more to mask, until rows.json has them
 ID/cells.jsonl        a line for each run, added as it ends
 ID/lock               held by the process that runs it
 replies.db            see `reply_store.py`
@@ -10,7 +11,7 @@ replies.db            see `reply_store.py`
 import logging
 import shutil
 from collections.abc import Collection, Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import TypeVar
 
@@ -29,6 +30,7 @@ T = TypeVar("T")
 log = logging.getLogger(__name__)
 
 _HEADER = "experiment.json"
+_MASKED = "masked.jsonl"
 _CELL = json.Decoder(Cell)
 _BATCH_BYTES = 500_000  # about 1,000 cells, and a few milliseconds
 _LOCK_SECONDS = 0.5  # a reader takes the lock for a moment, to see whether it is free
@@ -36,6 +38,11 @@ _LOCK_SECONDS = 0.5  # a reader takes the lock for a moment, to see whether it i
 
 class _Format(Struct):
     format: int
+
+
+class _MaskedRow(Struct):
+    index: int
+    record: RowRecord
 
 
 def experiments_folder(root: Path) -> Path:
@@ -73,7 +80,21 @@ class ExperimentFiles:
         return experiment
 
     def rows(self) -> list[RowRecord]:
-        return self._read("rows.json", list[RowRecord])
+        try:
+            lines = (self.folder / _MASKED).read_bytes().splitlines()  # first, since `save_rows` removes it last
+        except FileNotFoundError:
+            lines = []
+        rows = self._read("rows.json", list[RowRecord])
+        for line in lines:
+            with suppress(DecodeError, UnicodeError):  # a crash cut it short, before its cell was stored
+                masked = json.decode(line, type=_MaskedRow)
+                rows[masked.index] = masked.record
+        return rows
+
+    def mask_row(self, index: int, record: RowRecord) -> None:
+        """Replace one row at once, so that no crash brings its unmasked text back."""
+        with (self.folder / _MASKED).open("ab") as file:
+            file.write(b"\n" + json.encode(_MaskedRow(index, record)))
 
     def cells_from(self, offset: int) -> tuple[list[Cell], int]:
         """Read a batch of cells, and give the offset of the next. A line that is not yet whole is left for later."""
@@ -113,6 +134,7 @@ class ExperimentFiles:
 
     def save_rows(self, rows: list[RowRecord]) -> None:
         write_atomically(self.folder / "rows.json", json.encode(rows))
+        (self.folder / _MASKED).unlink(missing_ok=True)
 
     def save(self, experiment: Experiment) -> None:
         write_atomically(self.folder / _HEADER, json.encode(experiment))

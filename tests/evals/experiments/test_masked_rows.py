@@ -3,6 +3,7 @@
 import pytest
 
 from studio.traces.experiments.export import cells_as_table
+from studio.traces.experiments.files import ExperimentFiles
 
 
 @pytest.fixture
@@ -34,6 +35,19 @@ async def test_a_redacted_column_is_masked_but_reaches_the_model(lab):
 
 
 async def test_a_value_that_only_the_run_shows_to_be_redacted_is_masked_in_the_message(lab):
+    lab.respond(main="Found customerId=C-778899")
+    table = await exported(lab, 'message: "{question}"\n', "id,question\nr1,I am C-778899\n")
+    assert "I am [hidden]" in table and "778899" not in table
+
+
+async def test_such_a_value_stays_masked_if_the_process_dies_before_the_rows_are_saved(lab, monkeypatch):
+    save_rows = ExperimentFiles.save_rows
+
+    def save_only_at_the_start(files, rows):
+        if not (files.folder / "rows.json").exists():
+            save_rows(files, rows)
+
+    monkeypatch.setattr(ExperimentFiles, "save_rows", save_only_at_the_start)
     lab.respond(main="Found customerId=C-778899")
     table = await exported(lab, 'message: "{question}"\n', "id,question\nr1,I am C-778899\n")
     assert "I am [hidden]" in table and "778899" not in table
