@@ -203,8 +203,8 @@ def _list(journal: Journal, options: Namespace) -> None:
     )
     page = find_chats(journal, wanted, limit=options.limit or LISTED)
     masked = MaskedJournal(journal)
+    masked.mask_chats([listed.chat for listed in page.chats])
     for listed in page.chats:
-        listed.chat = masked.chat(listed.chat.id)
         if listed.excerpt:  # cut anew, because a secret that the first cut went through would not be recognised
             listed.excerpt = excerpt_of(masked.turns(listed.chat.id), wanted.text)
     if options.json:

@@ -77,18 +77,37 @@ def _digest_url(part: Attachment) -> str:
 def message_json(message: Message, url_of: UrlOf = _digest_url) -> ChatJson:
     """Write a message. Without `url_of`, an image or a file shows as its digest."""
     fields: ChatJson = {"role": message.role}
-    content: list[ChatJson] = []
     calls: list[ChatJson] = []
     reasoning: ChatJson = {}
+    has_attachments = False
+    for part in message.parts:
+        if isinstance(part, TextPart):
+            continue
+        if isinstance(part, ToolCallPart):
+            function = {"name": part.name, "arguments": part.arguments}
+            calls.append({"id": part.id, "type": "function", "function": function, **part.signatures})
+        elif isinstance(part, ToolResultPart):
+            fields["tool_call_id"] = part.call_id
+        elif isinstance(part, ReasoningPart):
+            reasoning = {**part.state, REASONED_BY: part.model}
+        else:
+            has_attachments = True
+    fields["content"] = _content_parts(message, url_of) if has_attachments else message.text
+    if calls:
+        fields["content"] = fields["content"] or None
+        fields["tool_calls"] = calls
+    fields.update(reasoning)
+    return fields
+
+
+def _content_parts(message: Message, url_of: UrlOf) -> list[ChatJson]:
+    """Write the content of a message that has attachments."""
+    content: list[ChatJson] = []
     for part in message.parts:
         match part:
             case TextPart():
                 content.append({"type": "text", "text": part.text})
-            case ToolCallPart():
-                function = {"name": part.name, "arguments": part.arguments}
-                calls.append({"id": part.id, "type": "function", "function": function, **part.signatures})
             case ToolResultPart():
-                fields["tool_call_id"] = part.call_id
                 content.append({"type": "text", "text": part.text + part.notice})
             case ImagePart() | FilePart() if part.omitted:
                 content.append({"type": "text", "text": f"\n[“{part.name}” is not shown]"})
@@ -96,15 +115,11 @@ def message_json(message: Message, url_of: UrlOf = _digest_url) -> ChatJson:
                 content.append({"type": "image_url", "image_url": {"url": url_of(part)}})
             case FilePart():
                 content.append({"type": "file", "file": {"filename": part.name, "file_data": url_of(part)}})
-            case ReasoningPart():
-                reasoning = {**part.state, REASONED_BY: part.model}
+            case ToolCallPart() | ReasoningPart():
+                pass
             case _:
                 assert_never(part)
-    fields["content"] = content if message.attachments else message.text
-    if calls:
-        fields["content"] = fields["content"] or None
-        fields["tool_calls"] = calls
-    return fields | reasoning
+    return content
 
 
 def tool_json(tool: ToolSchema) -> ChatJson:

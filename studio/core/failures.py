@@ -92,6 +92,8 @@ class Failure(Struct, frozen=True, omit_defaults=True):
         return replace(self, message=message, cause=None)
 
 
+DEFAULT_ERROR_MESSAGE = "Something went wrong, and I could not finish this. Please try again."
+
 STOPPED_BY_USER = Failure("stopped_by_user", "Stopped by the user.")
 PROGRAM_CLOSED = Failure("program_closed", "The program was closed.")
 PROGRAM_CRASHED = Failure("program_crashed", "The program ended while this was running.")

@@ -97,7 +97,7 @@ class StepPath(str):
     @property
     def name(self) -> str:
         """The last segment."""
-        return self.rpartition(".")[2]
+        return name_of(self)
 
     @property
     def parent(self) -> "StepPath":
@@ -117,6 +117,8 @@ class StepPath(str):
 
     def at_depth(self, depth: int) -> "StepPath":
         """Give the path above this one that has that depth, or this one if it is no deeper."""
+        if self.count(".") <= depth:
+            return self
         return StepPath(".".join(self.split(".")[: depth + 1]))
 
     def child_toward(self, descendant: "StepPath") -> "StepPath":
@@ -130,8 +132,7 @@ class StepPath(str):
     @property
     def model_iteration(self) -> int | None:
         """For a model call of an agent's loop: its number, from 1."""
-        name = self.name
-        return int(name[1:]) if name.startswith("m") and name[1:].isdecimal() else None
+        return model_iteration_of(name_of(self))
 
     @property
     def is_repeated_start(self) -> bool:
@@ -186,6 +187,11 @@ def step_end(iteration: int) -> PathSegment:
     return PathSegment(f"end{iteration}", (iteration + 1) * _ITERATION - 1)
 
 
+def model_iteration_of(name: str) -> int | None:
+    """Give the number of the model call that has this segment. None for any other segment."""
+    return int(name[1:]) if name.startswith("m") and name[1:].isdecimal() else None
+
+
 def iteration_of(sort_key: int) -> int:
     return sort_key // _ITERATION
 
@@ -212,9 +218,26 @@ def trace_id_of(span_id: str) -> str:
     return span_id.partition(".")[0]
 
 
+def split_id(span_id: str) -> tuple[str, str]:
+    """Give the trace id and the path, as plain text."""
+    trace_id, dot, rest = span_id.partition(".")
+    return trace_id, dot + rest
+
+
+def id_in_trace(span_id: str, trace_id: str) -> str:
+    """Give the id of the same place in another trace."""
+    _, dot, rest = span_id.partition(".")
+    return f"{trace_id}{dot}{rest}"
+
+
 def parent_id_of(span_id: str) -> str:
     """Give the id of the span above. That of a turn's top run is empty."""
     return span_id.rpartition(".")[0]
+
+
+def name_of(span_id: str) -> str:
+    """Give the last segment."""
+    return span_id.rpartition(".")[2]
 
 
 def depth_of(span_id: str) -> int:

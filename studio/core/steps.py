@@ -13,7 +13,7 @@ from studio.core.follow_ups import RunRef
 from studio.core.json_values import Json, JsonObject, as_text
 from studio.core.messages import Attachment, HistoryItem, Message, ToolResultPart, ToolSchema
 from studio.core.records import Decision, Question, Span
-from studio.core.step_path import StepPath
+from studio.core.step_path import StepPath, id_in_trace
 from studio.core.usage import Usage
 from studio.errors import StudioError
 
@@ -260,6 +260,7 @@ class Approval(_Step, kw_only=True, tag="approval"):
 
 Step = AgentRun | ModelCall | ToolCall | HookCall | Approval
 FlowStep = ToolCall | HookCall
+AskingStep = ToolCall | Approval
 Steps = dict[StepPath, Step]
 StepT = TypeVar("StepT", bound=Step)
 
@@ -282,15 +283,15 @@ def flow_of(step: Step) -> str | None:
 
 
 def route_of(step: Step) -> str | None:
-    return step.route if isinstance(step, AgentRun | ToolCall) else None
+    return step.route if isinstance(step, (AgentRun, ToolCall)) else None
 
 
 def inputs_of(step: Step) -> JsonObject:
-    return step.inputs if isinstance(step, AgentRun | FlowStep) else {}
+    return step.inputs if isinstance(step, (AgentRun, ToolCall, HookCall)) else {}
 
 
 def question_of(step: Step) -> Question | None:
-    return step.question if isinstance(step, ToolCall | Approval) else None
+    return step.question if isinstance(step, AskingStep) else None
 
 
 def addressee_of(step: Step) -> StepPath | None:
@@ -311,6 +312,6 @@ def failure_of(step: Step) -> Failure:
 
 def move_to_trace(step: Step, trace_id: str) -> None:
     """Give the step, and its question, the id that they have in another trace."""
-    step.span.id = step.path.in_trace(trace_id)
-    if isinstance(step, ToolCall | Approval) and step.question:
+    step.span.id = id_in_trace(step.span.id, trace_id)
+    if isinstance(step, AskingStep) and step.question:
         step.question = replace(step.question, id=step.span.id)

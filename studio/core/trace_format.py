@@ -92,25 +92,18 @@ class DetailJson(Struct, omit_defaults=True):
 
 def input_json(step: Step) -> Json:
     """Write a step's input. A model call has none here, since `History` gives its request."""
-    match step:
-        case ModelCall():
-            return None
-        case Approval():
-            return {"tool": step.input.tool, "arguments": step.input.arguments}
-        case _:
-            return step.input
+    if isinstance(step, ModelCall):
+        return None
+    if isinstance(step, Approval):
+        return {"tool": step.input.tool, "arguments": step.input.arguments}
+    return step.input
 
 
 def output_json(step: Step) -> Json:
-    match step:
-        case ModelCall():
-            return message_json(step.output) if step.output else None
-        case Approval():
-            decision: Json = to_builtins(step.output)
-            return decision
-        case _:
-            output: Json = decoded(step.output)
-            return output
+    if isinstance(step, ModelCall):
+        return message_json(step.output) if step.output else None
+    output: Json = to_builtins(step.output) if isinstance(step, Approval) else decoded(step.output)
+    return output
 
 
 def detail_json(step: Step) -> DetailJson:

@@ -11,8 +11,8 @@ from hashlib import sha256
 from aiohttp import web
 from aiohttp.typedefs import Handler, Middleware
 
+from studio.core.failures import DEFAULT_ERROR_MESSAGE
 from studio.errors import StudioError
-from studio.runtime.agent.hooks import DEFAULT_ERROR_MESSAGE
 from studio.runtime.turn.engine import Runtime
 from studio.server.bodies import MAX_BYTES_WITH_ATTACHMENTS, json_response
 from studio.server.completions import CompletionsApi

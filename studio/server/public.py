@@ -1,4 +1,7 @@
-"""All that a caller may see of a run. The history keeps the real cause of a failure; a caller gets none of it."""
+"""All that a caller may see of a run. The history keeps the real cause of a failure; a caller gets none of it.
+
+The query worker imports this to encode a large trace, so it imports nothing of the runtime.
+"""
 
 from functools import partial
 from typing import Any, cast
@@ -7,7 +10,7 @@ from msgspec import json
 from msgspec.structs import replace
 
 from studio.core import step_path
-from studio.core.chat_format import attachment_json
+from studio.core.chat_format import attachment_json, message_json
 from studio.core.events import (
     Asked,
     Done,
@@ -21,14 +24,14 @@ from studio.core.events import (
     TaskChanged,
     TextDelta,
 )
-from studio.core.failures import Failure
+from studio.core.failures import DEFAULT_ERROR_MESSAGE, Failure
+from studio.core.json_values import Json
 from studio.core.messages import Message, ReasoningPart
 from studio.core.records import OPEN, Question, Span, Task, Turn
 from studio.core.step_path import StepPath
 from studio.core.steps import AgentRun, Approval, ModelCall, Step, Steps
 from studio.core.trace_format import event_json, input_json, output_json, without_failure
 from studio.core.usage import Usage, iso_instant
-from studio.runtime.agent.hooks import DEFAULT_ERROR_MESSAGE
 from studio.secrets.redaction import Masker
 from studio.server import shapes
 from studio.store.finalize import as_it_stands, chat_questions
@@ -165,20 +168,29 @@ def _staff_only(steps: Steps) -> set[str]:
 
 
 def _step_json(staff_only: set[str], step: Step, usage: Usage) -> dict[str, Any]:
-    if isinstance(step, ModelCall) and step.output:  # reasoning may quote the prompt, a result or an error
-        parts = tuple(part for part in step.output.parts if not isinstance(part, ReasoningPart))
-        step = replace(step, output=Message(step.output.role, parts))
     span = step.span
     is_private = span.id in staff_only or (span.kind == "hook" and span.name in _SEES_ERRORS)
-    on_error_message = step.on_error_message if isinstance(step, AgentRun) else None
-    return span_json(
-        span,
-        usage,
-        # A model call has none, which is right here: its request quotes every error that it was told of.
-        input=None if is_private else input_json(step),
-        output=None if is_private or span.status != "done" else output_json(step),
-        error=error_text(span.status, step.failure, on_error_message),
-    )
+    if span.status == "done":
+        output = None if is_private else _output_json(step)
+        error = None
+    else:
+        output = None
+        error = error_text(span.status, step.failure, step.on_error_message if isinstance(step, AgentRun) else None)
+    # A model call has no input, which is right here: its request quotes every error that it was told of.
+    return span_json(span, usage, input=None if is_private else input_json(step), output=output, error=error)
+
+
+def _output_json(step: Step) -> Json:
+    """Write a step's output without any reasoning, which may quote the prompt, a result or an error."""
+    if isinstance(step, ModelCall) and step.output:
+        for part in step.output.parts:
+            if isinstance(part, ReasoningPart):
+                return message_json(_without_reasoning(step.output))
+    return output_json(step)
+
+
+def _without_reasoning(reply: Message) -> Message:
+    return Message(reply.role, tuple(part for part in reply.parts if not isinstance(part, ReasoningPart)))
 
 
 def _may_quote_an_error(span: Span) -> bool:

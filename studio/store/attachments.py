@@ -14,12 +14,12 @@ def attachments_in(turns: Iterable[Turn], steps: Iterable[Step]) -> list[Attachm
     for turn in turns:
         found += [*_in_messages(turn.earlier_messages), *turn.attachments, *_in_messages(turn.tail)]
     for step in steps:
-        if isinstance(step, AgentRun | ToolCall):
+        if isinstance(step, ModelCall):
+            found += _in_messages([*step.input.add, step.output])
+        elif isinstance(step, ToolCall):
             found += step.attachments
-        if isinstance(step, AgentRun) and step.opening:
-            found += step.opening.attachments
-        elif isinstance(step, ModelCall):
-            found += _in_messages([*step.input.add, step.reply])
+        elif isinstance(step, AgentRun):
+            found += [*step.attachments, *_in_messages([step.opening])]
     return list(dict.fromkeys(found))
 
 
@@ -29,5 +29,11 @@ def blobs_of(journal: Journal, turns: Iterable[Turn], steps: Iterable[Step]) -> 
     return {digest: journal.blob(digest) for digest in digests}
 
 
-def _in_messages(items: Iterable[HistoryItem]) -> list[Attachment]:
-    return [part for item in items if isinstance(item, Message) for part in item.attachments]
+def _in_messages(items: Iterable[HistoryItem | None]) -> list[Attachment]:
+    found = []
+    for item in items:
+        if isinstance(item, Message):
+            for part in item.parts:  # `item.attachments` would give each message a cache
+                if isinstance(part, Attachment):
+                    found.append(part)
+    return found

@@ -13,12 +13,12 @@ A sub-agent with `keep_history` has runs in the place of turns. Each of them `co
 """
 
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any, TypeVar, assert_never
+from typing import Any, TypeVar
 
 from msgspec import Struct
 
 from studio.core import step_path
-from studio.core.chat_format import request_json
+from studio.core.chat_format import ChatJson, message_json, request_json
 from studio.core.follow_ups import RunRef
 from studio.core.messages import HistoryItem, Message, NoteRef, StepRef, ToolSchema, runtime_message, with_system
 from studio.core.records import Turn
@@ -143,6 +143,7 @@ class _Opened(Struct, gc=False):
     system: list[Message]  # one, or none
     tools: list[ToolSchema]
     messages: list[Message]
+    written: list[ChatJson] = []  # the first of them, as JSON
 
 
 class _Addition(Struct):
@@ -225,6 +226,19 @@ class History:
 
     def sent(self, step: ModelCall) -> SentRequest:
         """Give the whole request of a model call."""
+        opened = self._open(step)
+        return SentRequest(opened.system + opened.messages, opened.tools, step.input.params)
+
+    def sent_json(self, step: ModelCall) -> dict[str, Any]:
+        """Give `sent` as JSON, at the cost of only the messages that are new since the run's last request."""
+        opened = self._open(step)
+        opened.written += map(message_json, opened.messages[len(opened.written) :])
+        request = SentRequest(opened.system, opened.tools, step.input.params).as_json()
+        request["messages"] += opened.written
+        return request
+
+    def _open(self, step: ModelCall) -> _Opened:
+        """Put a request together, from the one that was last opened in its run if it follows that."""
         turn = self._turn_of(step)
         run_id = step.span.parent_id
         opened = self._latest.pop(run_id, None)
@@ -236,10 +250,10 @@ class History:
                 opened.system = with_system(request.system, [])
             if request.tools is not None:
                 opened.tools = request.tools
-            opened.messages += [self._entry(turn, item).message for item in request.add]
+            opened.messages += [self._message(turn, item) for item in request.add]
         opened.path = step.path
         self._latest[run_id] = opened
-        return SentRequest(opened.system + opened.messages, opened.tools, chain[-1].params)
+        return opened
 
     def _added_by(self, turn: Turn) -> _Addition:
         if turn.number not in self._added:
@@ -289,18 +303,18 @@ class History:
         return chain[::-1]
 
     def _entry(self, turn: Turn, item: HistoryItem) -> HistoryEntry:
-        match item:
-            case Message():
-                return HistoryEntry(item, item)
-            case StepRef():
-                holder = self._turn(item.turn) if item.turn else turn
-                return HistoryEntry(
-                    message_of(self._step(holder, StepPath(item.path))), StepRef(item.path, holder.number)
-                )
-            case NoteRef():
-                return HistoryEntry(runtime_message(self._turn(item.turn).note or ""), item)
-            case _:
-                assert_never(item)
+        message = self._message(turn, item)
+        if isinstance(item, StepRef) and not item.turn:
+            return HistoryEntry(message, StepRef(item.path, turn.number))
+        return HistoryEntry(message, item)
+
+    def _message(self, turn: Turn, item: HistoryItem) -> Message:
+        if isinstance(item, StepRef):
+            holder = self._turn(item.turn) if item.turn else turn
+            return message_of(self._step(holder, StepPath(item.path)))
+        if isinstance(item, NoteRef):
+            return runtime_message(self._turn(item.turn).note or "")
+        return item
 
     def _step(self, turn: Turn, path: StepPath) -> Step:
         read = self._steps_of(turn) if path.depth == 1 else self._steps.get(turn.number, {})
@@ -321,9 +335,9 @@ def _is_tool_use(message: Message) -> bool:
 
 def _without_gaps(turn: Turn, steps: Mapping[StepPath, Step]) -> Mapping[StepPath, Step]:
     """Refuse a turn that lacks a model call. The gap would hide those behind it, and lose their messages."""
-    for path in steps:
-        iteration = path.model_iteration if path.depth == 1 else None
-        if iteration and iteration > 1 and ROOT.child(step_path.model(iteration - 1)) not in steps:
+    calls = {path.model_iteration: path for path in steps if path.depth == 1}
+    for iteration, path in calls.items():
+        if iteration and iteration > 1 and iteration - 1 not in calls:
             raise damaged(f"the step before {turn.id}{path} is missing")
     return steps
 

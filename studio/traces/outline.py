@@ -113,13 +113,13 @@ def step_json(step: Step, history: History, usage: Usage) -> dict[str, Any]:
     fields = span_json(
         step.span,
         usage,
-        input=adjustments_json(step) | history.sent(step).as_json()
-        if isinstance(step, ModelCall)
-        else input_json(step),
+        input=adjustments_json(step) | history.sent_json(step) if isinstance(step, ModelCall) else input_json(step),
         output=output_json(step),
         error=step.failure.full_text if step.failure else None,
     )
-    return fields | _marks(step.span) | {"detail": to_builtins(detail_json(step))}
+    fields |= _marks(step.span)
+    fields["detail"] = to_builtins(detail_json(step))
+    return fields
 
 
 def trace_json(journal: JournalReader, turn: Turn) -> dict[str, Any]:

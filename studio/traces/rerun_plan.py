@@ -29,7 +29,7 @@ from studio.core import step_path
 from studio.core.failures import Failure
 from studio.core.json_values import as_text
 from studio.core.records import OPEN, Rerun, Span, Task, Turn
-from studio.core.step_path import ROOT, StepPath, trace_id_of
+from studio.core.step_path import ROOT, StepPath, parent_id_of, trace_id_of
 from studio.core.steps import (
     AgentRun,
     Approval,
@@ -260,7 +260,7 @@ class Fork:
         while path != root:
             parent = path.parent
             original = self._original_steps[path]
-            siblings = {other: step for other, step in steps.items() if other and other.parent == parent}
+            siblings = {other: step for other, step in steps.items() if other and parent_id_of(other) == parent}
             later_calls = _calls_after(original, list(siblings.values())) if is_redone else set()
             dependents = {
                 other
@@ -332,7 +332,7 @@ def _depends_on(step: Step, target_key: int, later_calls: set[tuple[int, int]], 
     key = step.span.sort_key
     are_both_calls = step_path.is_call(key) and step_path.is_call(target_key)
     if not are_both_calls or step_path.iteration_of(key) != step_path.iteration_of(target_key):
-        return key > target_key or step.path.is_repeated_start
+        return key > target_key or (step.span.kind == "hook" and step.path.is_repeated_start)
     if step_path.call_at(key) != step_path.call_at(target_key):  # another call of the same reply
         return step.span.status == "skipped" or step_path.call_at(key) in later_calls
     return key > target_key or not keeps_guards  # the same call, or one of its hooks

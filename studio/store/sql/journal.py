@@ -517,7 +517,9 @@ class SqlJournal(ABC):
     def add_chat(
         self, records: ChatRecords, *, spent_here: bool = True, mask: Callable[[bytes], bytes] = bytes
     ) -> bool:
-        rows = StepRows(records.steps, mask, spent_here=spent_here)
+        if self._has_any_id_of(records):
+            return False
+        rows = StepRows(records.steps, mask, spent_here=spent_here)  # slow, so it is done without the write lock
         with self.database.transaction():
             if self._has_any_id_of(records):
                 return False

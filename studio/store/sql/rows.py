@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, TypeVar
 from msgspec import UNSET, json
 from msgspec.structs import replace
 
+from studio.core.step_path import depth_of, split_id
 from studio.core.steps import AgentRun, FlowStep, ModelCall, Step, ToolCall
 from studio.store.errors import damaged
 from studio.store.sql import large_steps
@@ -68,19 +69,16 @@ class StepRows:
 
     def add(self, step: Step, *, is_counted: bool) -> None:
         span = step.span
-        path = step.path
-        trace_id = span.trace_id
+        trace_id, path = split_id(span.id)
         counted = subject = system = tools = None
         stored: Any = replace(step, span=UNSET)
         if isinstance(step, ModelCall):
             counted = span.started if is_counted else None
             subject = step.model
             request = step.input
-            system = self._put_aside(trace_id, request.system)
-            tools = self._put_aside(trace_id, request.tools)
-            if system:
+            if request.system and (system := self._put_aside(trace_id, request.system)):
                 stored.input = replace(stored.input, system=None)
-            if tools:
+            if request.tools and (tools := self._put_aside(trace_id, request.tools)):
                 stored.input = replace(stored.input, tools=None)
         elif isinstance(step, ToolCall) and step.search and span.usage:
             counted = span.started if is_counted else None
@@ -98,7 +96,7 @@ class StepRows:
             if not isinstance(step, FlowStep):
                 raise
             payload = self._payload_with_pieces(trace_id, stored)
-        self.values += (trace_id, path.depth, str(path), counted, subject, span_json, system, tools, payload)
+        self.values += (trace_id, depth_of(path), path, counted, subject, span_json, system, tools, payload)
 
     def _payload_with_pieces(self, trace_id: str, step: FlowStep) -> bytes:
         """Keep the pieces of the step's large values for blobs, and encode the rest. They are masked already."""
@@ -111,8 +109,6 @@ class StepRows:
 
     def _put_aside(self, trace_id: str, part: object) -> str | None:
         """Keep a long part of a request for a blob, and return its digest. None for one that stays in its step."""
-        if not part:
-            return None
         data = self._mask(encode(part))
         if len(data) < _SHORTEST_BLOB:
             return None

@@ -125,14 +125,17 @@ class Database:
         except (sqlite3.Error, OSError) as error:
             raise explain(error, self.path) from error
 
-    def upgrade(self, on_progress: OnUpgrade | None = None) -> None:
-        assert self.path
-        if self._is_read_only:
-            raise UpgradeNeeded(f"The history {self.path} is from an earlier Subagent Studio, and is not upgraded yet.")
-        try:
-            migrations.upgrade(self.path, on_progress)
-        except (sqlite3.Error, OSError) as error:
-            raise explain(error, self.path, _UPGRADE_FAILURE) from error
+    def open(self, on_upgrade: OnUpgrade) -> None:
+        """Open the file for reading, if there is one, and report the progress of any upgrade that it needs."""
+        with self._reader.lock:
+            try:
+                if self._reader.connection is None:
+                    self._open_reader(on_upgrade)
+            except (sqlite3.Error, OSError) as error:
+                raise explain(error, self.path) from error
+            finally:
+                if self._reader.is_immutable:
+                    self._end_immutable_reading()
 
     def has_moved(self) -> bool:
         """Whether the open file was moved away, deleted or replaced. What is written to it then is lost."""
@@ -174,7 +177,7 @@ class Database:
             raise
         if state is FileState.OUTDATED:
             connection.close()
-            self.upgrade()
+            self._upgrade()
             return self._open_writer()
         connection.execute(f"PRAGMA wal_autocheckpoint = {self._log_pages}")
         self._is_syncing = False
@@ -188,7 +191,7 @@ class Database:
                 self._reader.lock.release()
         return connection
 
-    def _open_reader(self) -> sqlite3.Connection | None:
+    def _open_reader(self, on_upgrade: OnUpgrade | None = None) -> sqlite3.Connection | None:
         """Open the reading connection. None while there is nothing to read."""
         if not (self.path and self.path.exists()):
             return None
@@ -204,13 +207,22 @@ class Database:
             connection.close()
             if state is FileState.EMPTY:
                 return None
-            self.upgrade()
+            self._upgrade(on_upgrade)
             return self._open_reader()
         if not is_immutable:
             self._note_inode()
         self._reader.connection = connection
         self._reader.is_immutable = is_immutable
         return connection
+
+    def _upgrade(self, on_progress: OnUpgrade | None = None) -> None:
+        assert self.path
+        if self._is_read_only:
+            raise UpgradeNeeded(f"The history {self.path} is from an earlier Subagent Studio, and is not upgraded yet.")
+        try:
+            migrations.upgrade(self.path, on_progress)
+        except (sqlite3.Error, OSError) as error:
+            raise explain(error, self.path, _UPGRADE_FAILURE) from error
 
     def _connect_to_read(self, path: Path) -> tuple[sqlite3.Connection, bool]:
         """Give a connection, and whether it had to be an immutable one."""

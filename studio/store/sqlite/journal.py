@@ -79,8 +79,7 @@ class SqliteJournal(SqlJournal):
         return self.database.needs_upgrade()
 
     def upgrade(self, on_progress: OnUpgrade) -> None:
-        if self.needs_upgrade():
-            self.database.upgrade(on_progress)
+        self.database.open(on_progress)
 
     def revision(self) -> object:
         return self.database.rows("SELECT data_version, total_changes() FROM pragma_data_version")

@@ -29,7 +29,6 @@ log = logging.getLogger(__name__)
 
 _POLL_SECONDS = 0.25
 ALONE_SECONDS = 3.0  # how long to wait for other programs to close the file
-_STATE = "SELECT user_version, EXISTS (SELECT 1 FROM sqlite_master WHERE name = 'upgrade') FROM pragma_user_version"
 
 
 class Migration(Struct, frozen=True):
@@ -50,7 +49,7 @@ class FileState(Enum):
 
 def state_of(connection: sqlite3.Connection, path: Path | None) -> FileState:
     """Tell what format the file has. Raises JournalError for one that is newer than this Studio."""
-    version, is_unfinished = connection.execute(_STATE).fetchone()
+    version = connection.execute("PRAGMA user_version").fetchone()[0]
     if version > FORMAT_VERSION:
         raise JournalError(
             f"{path} was written by a newer Subagent Studio (format {version}; this one reads"
@@ -58,7 +57,11 @@ def state_of(connection: sqlite3.Connection, path: Path | None) -> FileState:
         )
     if version == 0:
         return FileState.EMPTY
-    return FileState.OUTDATED if is_unfinished or version < FORMAT_VERSION else FileState.CURRENT
+    return FileState.OUTDATED if version < FORMAT_VERSION or _is_unfinished(connection) else FileState.CURRENT
+
+
+def _is_unfinished(connection: sqlite3.Connection) -> bool:
+    return bool(connection.execute("SELECT 1 FROM sqlite_master WHERE name = 'upgrade'").fetchall())
 
 
 def upgrade(path: Path, on_progress: OnUpgrade | None) -> None:
@@ -153,7 +156,6 @@ def _progress_of(connection: sqlite3.Connection) -> UpgradeProgress | None:
     """Give the progress of an unfinished upgrade."""
     with connection:
         connection.execute("BEGIN")
-        _, is_unfinished = connection.execute(_STATE).fetchone()
-        if not is_unfinished:
+        if not _is_unfinished(connection):
             return None
         return UpgradeProgress(*connection.execute("SELECT done, total FROM upgrade").fetchone())

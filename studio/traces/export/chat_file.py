@@ -124,6 +124,11 @@ def make_inert(bundle: Bundle) -> None:
         if isinstance(step, FlowStep) and step.database and not _is_inside(step.database.path or ""):
             step.database = DatabaseChoice(None)
     bundle.turns[:] = map(portable, bundle.turns)
+    if any(turn.status in OPEN for turn in bundle.turns) or any(step.span.status in OPEN for step in bundle.steps):
+        _stop_open_work(bundle)
+
+
+def _stop_open_work(bundle: Bundle) -> None:
     traces = bundle.steps_by_turn()
     for turn, steps in traces:
         last_seen = max((step.span.ended or step.span.started for step in steps.values()), default=turn.started)

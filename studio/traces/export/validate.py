@@ -6,7 +6,8 @@ from hashlib import sha256
 
 from studio.core.follow_ups import RunRef
 from studio.core.messages import HistoryItem, Message, StepRef
-from studio.core.records import Turn
+from studio.core.records import Span, Turn
+from studio.core.step_path import depth_of, model_iteration_of, name_of, parent_id_of, trace_id_of
 from studio.core.steps import AgentRun, Approval, HookCall, ModelCall, Step, ToolCall
 from studio.core.usage import Usage
 from studio.store.attachments import attachments_in
@@ -47,48 +48,59 @@ def _check_attachments(bundle: Bundle) -> None:
 
 def _check_step(step: Step, turns: Mapping[str, Turn], bundle: Bundle, steps: Mapping[str, Step]) -> None:
     span = step.span
-    path = step.path
-    turn = turns.get(span.trace_id)
-    if turn is None or not (path.is_root or _ID.fullmatch(path.name)) or path.depth > MAX_DEPTH:
+    name = name_of(span.id)
+    turn = turns.get(trace_id_of(span.id))
+    is_root = span.id in turns
+    if turn is None or not (is_root or _ID.fullmatch(name)) or depth_of(span.id) > MAX_DEPTH:
         raise ValueError("a step belongs to no turn")
-    _require(span.kind == _SPAN_KINDS[type(step)], f"{span.id} is of two kinds")
-    _require(span.kind == "agent" if path.is_root else span.parent_id in steps, f"{span.id} lacks its parent")
+    if span.kind != _SPAN_KINDS[type(step)]:
+        raise ValueError(f"{span.id} is of two kinds")
+    if not (span.kind == "agent" if is_root else parent_id_of(span.id) in steps):
+        raise ValueError(f"{span.id} lacks its parent")
     _check_figures(span.id, span.usage, span.started, span.ended)
-    if isinstance(step, AgentRun):
-        _check_kept_run(step.continues, turn, bundle, steps)
     if isinstance(step, ModelCall):
         _check_model_call(step, turn, bundle, steps)
-    else:
-        _require(path.model_iteration is None, f"{span.id} is not a model call")
+        return
+    if isinstance(step, AgentRun):
+        _check_kept_run(step.continues, turn, bundle, steps)
+    if not is_root and model_iteration_of(name) is not None:
+        raise ValueError(f"{span.id} is not a model call")
 
 
 def _check_model_call(step: ModelCall, turn: Turn, bundle: Bundle, steps: Mapping[str, Step]) -> None:
     span = step.span
     request = step.input
     if request.follows:
-        missing = f"the request before {span.id} is missing"
-        _require(turn.id + request.follows in steps, missing)
-        before = steps[turn.id + request.follows].span
-        _require(before.kind == "model" and before.parent_id == span.parent_id, missing)
-        _require(before.sort_key < span.sort_key, missing)
-    _require(request.follows or request.system is not None, f"{span.id} lacks its prompt")
-    _require(0 <= request.earlier < turn.number, f"{span.id} follows a later turn")
+        before = steps.get(turn.id + request.follows)
+        if before is None or not _is_earlier_call(before.span, span):
+            raise ValueError(f"the request before {span.id} is missing")
+    elif request.system is None:
+        raise ValueError(f"{span.id} lacks its prompt")
+    if not 0 <= request.earlier < turn.number:
+        raise ValueError(f"{span.id} follows a later turn")
     _check_kept_run(request.continues, turn, bundle, steps)
     _check_history(request.add, turn, bundle, steps)
-    _require(step.output or span.status != "done", f"{span.id} lacks its reply")
+    if span.status == "done" and not step.output:
+        raise ValueError(f"{span.id} lacks its reply")
+
+
+def _is_earlier_call(earlier: Span, span: Span) -> bool:
+    is_in_same_run = parent_id_of(earlier.id) == parent_id_of(span.id)
+    return earlier.kind == "model" and is_in_same_run and earlier.sort_key < span.sort_key
 
 
 def _check_history(items: list[HistoryItem], turn: Turn, bundle: Bundle, steps: Mapping[str, Step]) -> None:
     """Check that each reference in a list of messages leads to a stored message."""
-    missing = f"a message of turn {turn.number} is missing"
     for item in items:
         if isinstance(item, Message):
             continue
         number = turn.number if item.turn is None else item.turn
-        _require(1 <= number <= turn.number, missing)
-        if isinstance(item, StepRef):
+        is_stored = 1 <= number <= turn.number
+        if is_stored and isinstance(item, StepRef):
             step = steps.get(bundle.turns[number - 1].id + item.path)
-            _require(isinstance(step, ToolCall) or (isinstance(step, ModelCall) and step.output), missing)
+            is_stored = step.output is not None if isinstance(step, ModelCall) else isinstance(step, ToolCall)
+        if not is_stored:
+            raise ValueError(f"a message of turn {turn.number} is missing")
 
 
 def _check_kept_run(run: RunRef | None, turn: Turn, bundle: Bundle, steps: Mapping[str, Step]) -> None:
@@ -102,8 +114,9 @@ def _check_figures(subject: str, usage: Usage | None, began: float, ended: float
     if not (0 <= began <= _MAX_TIME and 0 <= (ended or 0) <= _MAX_TIME):
         raise ValueError(f"{subject} has an impossible time")
     if usage:
-        amounts = (usage.input_tokens, usage.output_tokens, usage.cached_tokens, usage.cost or 0)
-        _require(all(0 <= amount < 1e15 for amount in amounts), f"{subject} has impossible usage")
+        for amount in (usage.input_tokens, usage.output_tokens, usage.cached_tokens, usage.cost or 0):
+            if not 0 <= amount < 1e15:
+                raise ValueError(f"{subject} has impossible usage")
 
 
 def _require(condition: object, problem: str) -> None:
