@@ -62,4 +62,6 @@ if not TYPE_CHECKING:
             raise AttributeError(f"module 'studio' has no attribute {name!r}")
         module, _, attribute = _DEFINED_IN[name].rpartition(".")
         with collection_paused():
-            return getattr(import_module(f"studio.{module}"), attribute)
+            value = getattr(import_module(f"studio.{module}"), attribute)
+        globals()[name] = value
+        return value

@@ -1,11 +1,12 @@
 """Tool names, as every provider accepts them."""
 
-import re
 from collections.abc import Iterable
 from zlib import crc32
 
+from studio.util.lazy import lazy_pattern
+
 LONGEST_NAME = 64
-_INVALID_CHARACTER = re.compile(r"[^A-Za-z0-9_-]")
+_INVALID_CHARACTER = lazy_pattern(r"[^A-Za-z0-9_-]")
 
 
 def valid_name(name: str) -> str:

@@ -1,12 +1,11 @@
 """Markdown, split at its headings."""
 
-import re
-
 from studio.documents.sections import Outline, Section
+from studio.util.lazy import lazy_pattern
 
-_HEADING = re.compile(r" {0,3}(#{1,6})[ \t](.*)")
-_UNDERLINE = re.compile(r" {0,3}(?:(=+)|-{2,})[ \t]*")
-_FENCE = re.compile(r"\s*(`{3,}(?!.*`)|~{3,})")
+_HEADING = lazy_pattern(r" {0,3}(#{1,6})[ \t](.*)")
+_UNDERLINE = lazy_pattern(r" {0,3}(?:(=+)|-{2,})[ \t]*")
+_FENCE = lazy_pattern(r"\s*(`{3,}(?!.*`)|~{3,})")
 
 
 def markdown_sections(text: str) -> list[Section]:

@@ -1,6 +1,5 @@
 """The text of a DOCX file, read by python-docx."""
 
-import re
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -9,12 +8,13 @@ from pathlib import Path
 from typing import Any
 
 from studio.documents.sections import Outline, Section, UnreadableDocument, damaged, too_large
+from studio.util.lazy import lazy_pattern
 
 MAX_UNPACKED_BYTES = 200_000_000
 _COMPOUND_FILE = b"\xd0\xcf\x11\xe0"  # how a locked DOCX begins, and a file in Word's old format
-_MAIN_PART = re.compile(r"word/document\d*\.xml")
-_TEXT_ELEMENT = re.compile(rb"<(?:\w+:)?t(?: [^>]*)?>\s*[^<\s]")
-_HEADING_STYLE = re.compile(r"(?i)heading (\d)")
+_MAIN_PART = lazy_pattern(r"word/document\d*\.xml")
+_TEXT_ELEMENT = lazy_pattern(rb"<(?:\w+:)?t(?: [^>]*)?>\s*[^<\s]")
+_HEADING_STYLE = lazy_pattern(r"(?i)heading (\d)")
 _W = "{http://schemas.openxmlformats.org/wordprocessingml/2006/main}"
 _FALLBACK = "{http://schemas.openxmlformats.org/markup-compatibility/2006}Fallback"  # repeats a text box
 _BODY_TEXT_LEVEL = 9

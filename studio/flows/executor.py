@@ -5,10 +5,11 @@ import os
 import threading
 import weakref
 from collections.abc import Awaitable, Callable, Collection, Mapping
-from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
+
+from msgspec import Struct
 
 from studio.agents.arguments import Field
 from studio.core.large_values import LargeValue
@@ -44,8 +45,7 @@ class NoResultError(Exception):
         self.is_import = is_import
 
 
-@dataclass(eq=False, slots=True)
-class LoadedFlow:
+class LoadedFlow(Struct, eq=False):
     """What is known of a flow once it is imported."""
 
     fields: tuple[Field, ...]  # every named parameter but `context`
@@ -56,8 +56,7 @@ class LoadedFlow:
     was_quick: bool = False  # its latest call
 
 
-@dataclass(eq=False, slots=True)
-class Exchange:
+class Exchange(Struct, eq=False):
     """One request, which may be tried on several workers. The caller reads here what came of it besides a value."""
 
     seconds: float
@@ -97,6 +96,8 @@ class FlowExecutor:
 
     def refresh(self) -> None:
         """Follow changes to `.venv`, `.env` and this process's variables. Raises StudioError for a bad `.env`."""
+        if self._interpreter and not self._secrets.follows_changes:
+            return
         interpreter = interpreter_of(self.root)
         environment = environment_of(self.root, interpreter, without_sign_ins(self._secrets.dotenv))
         with self._lock:

@@ -57,15 +57,9 @@ def _names_in(folder: Path, modified: int) -> frozenset[str]:
     return frozenset(entry.name for entry in folder.iterdir()) - {"__pycache__"}
 
 
-@lru_cache(maxsize=1)
-def _variables(undecoded: object) -> dict[str, str]:
-    """Copy this process's variables. Every turn asks, and decoding them takes far longer than comparing them."""
-    return dict(os.environ)
-
-
 def environment_of(root: Path, interpreter: Interpreter, dotenv: Mapping[str, str]) -> dict[str, str]:
     """Give a worker's variables: Studio's own, and those of `.env` that Studio lacks."""
-    own = dict(_variables(tuple(getattr(os.environ, "_data", os.environ).items())))
+    own = os.environ.copy()
     if interpreter.is_projects:
         own.pop("PYTHONPATH", None)  # these two would show it Studio's packages
         own.pop("PYTHONHOME", None)

@@ -1,16 +1,17 @@
 """From text to the terms that keyword search matches."""
 
-import re
 import unicodedata
 
 import Stemmer
 
+from studio.util.lazy import lazy_pattern
+
 # Chinese, Japanese, Korean and Thai, in which spaces do not mark the words.
 _UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
-_UNSPACED_RUN = re.compile(f"[{_UNSPACED}]+")
-_WORD = re.compile(r"(?:[^\W_]|[\u0900-\u0963\u0966-\u0dff])+")  # the vowel signs of Indic scripts are not `\w`
-_ASCII_WORD = re.compile(r"[A-Za-z0-9]+")
-_IGNORED = re.compile("[\u0300-\u036f\u00ad\u2060]")  # accents, soft hyphens and word joiners
+_UNSPACED_RUN = lazy_pattern(f"[{_UNSPACED}]+")
+_WORD = lazy_pattern(r"(?:[^\W_]|[\u0900-\u0963\u0966-\u0dff])+")  # the vowel signs of Indic scripts are not `\w`
+_ASCII_WORD = lazy_pattern(r"[A-Za-z0-9]+")
+_IGNORED = lazy_pattern("[\u0300-\u036f\u00ad\u2060]")  # accents, soft hyphens and word joiners
 # English words that say how a sentence is built, and not what it is about.
 _STOP_WORDS = frozenset(
     """

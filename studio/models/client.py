@@ -4,7 +4,6 @@ import asyncio
 import logging
 import os
 import random
-import re
 from collections.abc import Callable
 from functools import cache, cached_property
 from operator import attrgetter
@@ -41,6 +40,7 @@ from studio.secrets.detection import SHORTEST_SECRET
 from studio.secrets.keys import Secrets, check_key
 from studio.secrets.mask import MASK
 from studio.util.garbage import collection_paused
+from studio.util.lazy import lazy_pattern
 
 if TYPE_CHECKING:
     from studio.project.model_script import Script
@@ -52,7 +52,7 @@ LONGEST_BACKOFF = 20.0
 LONGEST_RETRY_AFTER = 120.0  # beyond this, a fallback or an error serves better than a silent wait
 _LONGEST_MESSAGE = 700
 _REPORT_EVERY_CHARS = 256  # how often a growing reply is checked against its budgets
-_QUOTED_BASE64 = re.compile(r"(?<=base64,)[\w+/=\\]+|[A-Za-z0-9+/]{200,}=*")  # a provider may quote the request
+_QUOTED_BASE64 = lazy_pattern(r"(?<=base64,)[\w+/=\\]+|[A-Za-z0-9+/]{200,}=*")  # a provider may quote the request
 _ADDRESS_VARIABLES = ("OPENAI_BASE_URL", "OPENAI_API_BASE", "ANTHROPIC_BASE_URL", "ANTHROPIC_API_BASE")
 _attachments_of = attrgetter("attachments")
 

@@ -10,11 +10,12 @@ import msgspec
 from studio.core.failures import FailureCode
 from studio.models.context_limit import says_context_is_full, window_in
 from studio.project.definitions import LlmInterface
+from studio.util.lazy import lazy_pattern
 
 MAX_REPLY_CHARS = 2_000_000  # text, reasoning and tool calls together
 _TRANSIENT = (408, 409, 425, 429)
-_RETRY_DELAY = re.compile(r"retryDelay\W+(\d+(?:\.\d+)?)s")  # Gemini names the wait in the body
-_BLOCKED_PROMPT = re.compile(r"\bcode\W+(?:content_filter|content_policy_violation|invalid_prompt|\w+_policy)\b")
+_RETRY_DELAY = lazy_pattern(r"retryDelay\W+(\d+(?:\.\d+)?)s")  # Gemini names the wait in the body
+_BLOCKED_PROMPT = lazy_pattern(r"\bcode\W+(?:content_filter|content_policy_violation|invalid_prompt|\w+_policy)\b")
 
 
 class RequestError(Exception):

@@ -8,6 +8,7 @@ from studio.models.failures import RequestError
 from studio.models.prices import model_facts
 from studio.models.structured_output import response_format
 from studio.project.definitions import LlmInterface
+from studio.util.lazy import lazy_pattern
 
 DEFAULT_IDLE_TIMEOUT = 300.0  # a reasoning model can think for minutes before its first word
 # Providers that cannot be reached without a key. The others may have a login of their own, or need none.
@@ -25,7 +26,7 @@ _KEYED = (
 )
 # Claude caches only up to a mark. The other providers cache by themselves.
 CACHE_MARKS = [{"location": "message", "role": "system"}, {"location": "message", "index": -1}]
-_ADDRESS = re.compile(r"https?://[^\s/]", re.IGNORECASE)
+_ADDRESS = lazy_pattern(r"https?://[^\s/]", re.IGNORECASE)
 _OWN_LOGIN = ("bedrock", "ollama", "sagemaker", "vertex_ai")
 
 

@@ -5,12 +5,13 @@ rate is `output_cost_per_token_above_272k_tokens_flex`. Before that, `scheduled_
 and `tiered_pricing` by the number of input tokens. `off_peak_pricing` replaces them at some hours of the week.
 """
 
-import re
 from bisect import bisect_left, bisect_right
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
 from msgspec import Struct
+
+from studio.util.lazy import lazy_pattern
 
 Entry = dict[str, Any]
 
@@ -21,7 +22,7 @@ CACHE_WRITE = "cache_creation_input_token_cost"
 CACHE_WRITE_1H = "cache_creation_input_token_cost_above_1hr"
 REASONING = "output_cost_per_reasoning_token"
 
-_LONG_PROMPT = re.compile(rf"{INPUT}_above_(\d+)k_tokens")
+_LONG_PROMPT = lazy_pattern(rf"{INPUT}_above_(\d+)k_tokens")
 _SERVICE_TIERS = {
     "flex": "_flex",
     "balanced": "_balanced",

@@ -13,16 +13,17 @@ from studio.models.prices import model_facts
 from studio.models.structured_output import response_format
 from studio.models.wire import without_reasoning
 from studio.project.definitions import LlmInterface
+from studio.util.lazy import lazy_pattern
 
 _Extra = Literal["schema", "thinking", "signatures", Refused]
 
 # Providers give no codes for these.
-_ABOUT_SCHEMA = re.compile(r"schema|response_format|output_format|output_config\.format|grammar|structured", re.I)
-_ABOUT_THINKING = re.compile(r"\bthink|reasoning[_. ](?:effort|value)", re.I)
-_ABOUT_SIGNATURES = re.compile(r"invalid .?signature.? in .?thinking|encrypted.content|item with id 'rs_", re.I)
-_ABOUT_IMAGES = re.compile(r"image|vision|multi.?modal", re.I)
-_ABOUT_PDFS = re.compile(r"pdf|document|\bfile", re.I)
-_TAKES_NONE = re.compile(r"(?:not|n't|only) (?:a )?(?:support|multi.?modal)|unknown variant|that support", re.I)
+_ABOUT_SCHEMA = lazy_pattern(r"schema|response_format|output_format|output_config\.format|grammar|structured", re.I)
+_ABOUT_THINKING = lazy_pattern(r"\bthink|reasoning[_. ](?:effort|value)", re.I)
+_ABOUT_SIGNATURES = lazy_pattern(r"invalid .?signature.? in .?thinking|encrypted.content|item with id 'rs_", re.I)
+_ABOUT_IMAGES = lazy_pattern(r"image|vision|multi.?modal", re.I)
+_ABOUT_PDFS = lazy_pattern(r"pdf|document|\bfile", re.I)
+_TAKES_NONE = lazy_pattern(r"(?:not|n't|only) (?:a )?(?:support|multi.?modal)|unknown variant|that support", re.I)
 
 # What each model has answered without, after refusing it. So only the first request of a process is sent twice.
 _known: set[tuple[str | None, str | None, _Extra, bytes]] = set()

@@ -1,6 +1,5 @@
 """Messages and tools in the chat format, as one model is sent them. Each is encoded once, however often it is sent."""
 
-import re
 from collections.abc import Hashable, Sequence
 from functools import cache, lru_cache
 from hashlib import sha256
@@ -16,16 +15,17 @@ from studio.core.messages import Message, Part, ReasoningPart, ToolCallPart, Too
 from studio.core.steps import Adjustment
 from studio.models.roles import in_turns
 from studio.project.definitions import LlmInterface
+from studio.util.lazy import lazy_pattern
 
 # Two notes of our own in a reply's reasoning state. No provider is sent them.
 BLOCK_ORDER = "block_order"  # see `formats/block_order.py`
 BOUND_TO = "bound_to"  # the digest of the request that the reply answered
 
 _GEMINI_SIGNATURE = "__thought__"  # litellm appends this and the signature to a call's id
-_NOT_IN_CLAUDE_IDS = re.compile(r"[^A-Za-z0-9_-]")
-_MISTRAL = re.compile(r"stral|[mp]ixtral")  # also Codestral, Devstral, Magistral and Ministral
-_MISTRAL_ID = re.compile(r"[A-Za-z0-9]{9}")
-_CLAUDE_WITHOUT_BINDING = re.compile(r"claude-(?:[a-z]+-)?[34]\b")
+_NOT_IN_CLAUDE_IDS = lazy_pattern(r"[^A-Za-z0-9_-]")
+_MISTRAL = lazy_pattern(r"stral|[mp]ixtral")  # also Codestral, Devstral, Magistral and Ministral
+_MISTRAL_ID = lazy_pattern(r"[A-Za-z0-9]{9}")
+_CLAUDE_WITHOUT_BINDING = lazy_pattern(r"claude-(?:[a-z]+-)?[34]\b")
 
 _encode = json.Encoder().encode
 _adjustments_of = attrgetter("adjustments")

@@ -10,8 +10,6 @@ from studio.core.steps import CALLER
 from studio.errors import StudioError
 from studio.runtime.agent.inputs import Inputs, same_value
 from studio.secrets.mask import holds_mask
-from studio.secrets.redaction import parsed_json
-from studio.traces.export.secret_inputs import is_secret_name
 
 
 def renewed_inputs(chat: Chat, given: Mapping[str, Any]) -> dict[str, Any]:
@@ -36,6 +34,8 @@ def with_renewals(inputs: Inputs, chat: Chat) -> Inputs:
 
 def _differs_only_in_secrets(name: str, old: Any, new: Any) -> bool:
     """`auth: {user, token}` may get another token, but not another user."""
+    from studio.traces.export.secret_inputs import is_secret_name
+
     if is_secret_name(name):
         return True
     old, new = _structured(old), _structured(new)
@@ -48,4 +48,6 @@ def _differs_only_in_secrets(name: str, old: Any, new: Any) -> bool:
 
 def _structured(value: Any) -> Any:
     """The window and the command line give a mapping as JSON text."""
+    from studio.secrets.redaction import parsed_json
+
     return (parsed_json(value) or value) if isinstance(value, str) else value

@@ -2,12 +2,13 @@
 
 import csv
 import io
-import re
 from collections.abc import Iterable
 
-_FORMULA = re.compile(r"'*\s*[=+\-@]")
-_HIDDEN_FORMULA = re.compile(r"[,;\t]\s*[=+\-@]|\r")
-_NEGATIVE_NUMBER = re.compile(r"-\d+([.,]\d+)?")
+from studio.util.lazy import lazy_pattern
+
+_FORMULA = lazy_pattern(r"'*\s*[=+\-@]")
+_HIDDEN_FORMULA = lazy_pattern(r"[,;\t]\s*[=+\-@]|\r")
+_NEGATIVE_NUMBER = lazy_pattern(r"-\d+([.,]\d+)?")
 
 
 def for_spreadsheet(cell: str) -> str:

@@ -1,7 +1,6 @@
 """Files as text. In memory a line ends in `\\n` and there is no BOM; saving puts back what the file had."""
 
 import os
-import re
 from bisect import bisect_left
 from pathlib import Path
 
@@ -9,13 +8,14 @@ from msgspec import Struct
 
 from studio.errors import StudioError
 from studio.util.atomic import write_atomically
+from studio.util.lazy import lazy_pattern
 
 MAX_FILE_BYTES = 2_000_000
 MAX_DATA_SET_BYTES = 20_000_000
 MAX_RECORDING_BYTES = 50_000_000
 DATA_ENDINGS = (".csv", ".tsv", ".jsonl")
 _BOM = "\ufeff"
-_LINE_END = re.compile(r"\r\n|\r|\n")
+_LINE_END = lazy_pattern(r"\r\n|\r|\n")
 
 
 class UnreadableText(StudioError):

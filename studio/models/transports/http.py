@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import re
 from collections.abc import Awaitable, Callable, Mapping
 from functools import partial
 from itertools import chain
@@ -19,6 +18,7 @@ from studio.models.formats.base import Reader
 from studio.models.formats.chat_completions import read_whole_reply
 from studio.models.transports.sessions import connection_options, shared_session
 from studio.project.definitions import LlmInterface
+from studio.util.lazy import lazy_pattern
 
 T = TypeVar("T")
 log = logging.getLogger(__name__)
@@ -26,7 +26,7 @@ log = logging.getLogger(__name__)
 _LONGEST_ERROR = 64 * 1024
 _LONGEST_EVENT = 12 * MAX_REPLY_CHARS  # in JSON, one character takes up to 12 bytes
 _END_OF_BODY_WAIT = 0.25
-_DATA_LINE = re.compile(rb"\ndata:(.*)")  # with `^` in place of the line break, searching is far slower
+_DATA_LINE = lazy_pattern(rb"\ndata:(.*)")  # with `^` in place of the line break, searching is far slower
 
 
 async def post(

@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import re
 from copy import deepcopy
 from functools import cache
 from typing import TYPE_CHECKING, Any
@@ -15,6 +14,7 @@ from studio.models.failures import RequestError, ended_early, explanation, refus
 from studio.models.options import has_own_login
 from studio.models.token_counts import TokenCounts
 from studio.project.definitions import LlmInterface
+from studio.util.lazy import lazy_pattern
 
 if TYPE_CHECKING:
     import httpx
@@ -30,7 +30,7 @@ _OFFLINE = {
 }
 _NO_KEY = "none"  # given no key, litellm would send the one in the environment to whatever `api_base` names
 _LONGEST_REQUEST = 86_400  # the caller watches for silence, so litellm must not give up first
-_EXCEPTION_NAMES = re.compile(r"^(?:(?:litellm\.)?\w+(?:Error|Exception)\b(?::| -)\s*)+")
+_EXCEPTION_NAMES = lazy_pattern(r"^(?:(?:litellm\.)?\w+(?:Error|Exception)\b(?::| -)\s*)+")
 
 
 @cache

@@ -1,12 +1,12 @@
 """What a provider's reply says and litellm does not pass on: why it really ended, and what it cost."""
 
 import json
-import re
 from contextlib import suppress
 from typing import Any
 
 from studio.models.chunks import Chunk, ChunkChoice
 from studio.models.endings import is_whole
+from studio.util.lazy import lazy_pattern
 
 # What providers call the reason for a reply's end. The first counts: vLLM also has a `stop_reason`, of another meaning.
 _REASON_FIELDS = ("finish_reason", "finishReason", "stopReason", "stop_reason", "done_reason", "incomplete_details")
@@ -14,7 +14,7 @@ _MESSAGE_FIELDS = ("finishMessage", "blockReasonMessage", "explanation")
 _FIELDS = (*_REASON_FIELDS, *_MESSAGE_FIELDS, "blockReason", "refusal", "usage")
 # Gemini and Ollama send a call's arguments as an object, whose keys may be any of the above.
 _ARGUMENTS = ("args", "arguments", "input")
-_FIELD = re.compile(rf'"({"|".join((*_FIELDS, *_ARGUMENTS))})":\s*(?=["{{])')
+_FIELD = lazy_pattern(rf'"({"|".join((*_FIELDS, *_ARGUMENTS))})":\s*(?=["{{])')
 _COST_FIELDS = ("cost", "is_byok", "cost_details", "cost_in_usd_ticks", "estimated_cost")
 _decode_at = json.JSONDecoder(strict=False).raw_decode
 

@@ -16,13 +16,14 @@ from decimal import Decimal
 from typing import Any
 
 from studio.project.model_script import PLACEHOLDER
+from studio.util.lazy import lazy_pattern
 
 # The groups of `PLACEHOLDER`
 _ESCAPED_BRACE = 1
 _PATH = 2
 _FORMAT = 3
 # Commas only in threes, so that `8,5` is not taken for 85.
-_NUMBER = re.compile(r"[-+]?(\d{1,3}(,\d{3}){1,9}|\d{1,30})(\.\d+)?([eE][-+]?\d{1,2})?", re.ASCII)
+_NUMBER = lazy_pattern(r"[-+]?(\d{1,3}(,\d{3}){1,9}|\d{1,30})(\.\d+)?([eE][-+]?\d{1,2})?", re.ASCII)
 
 
 class Unfilled(Exception):

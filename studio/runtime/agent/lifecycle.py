@@ -89,7 +89,7 @@ def _start(context: TurnContext, parent: Run | None, path: StepPath, spec: RunSp
     step = (parent or executor).begin(path, new)
     step.keeps_history = spec.keeps_history
     step.sticky = spec.sticky
-    run = Run(context, parent, path, spec, step)
+    run = Run(context, parent, path, spec, agent, step)
     if spec.attachments:
         run.attachments = {part.name: part for part in spec.attachments}
     run.budgets = parent.budgets if parent else spec.budgets

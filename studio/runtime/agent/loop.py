@@ -18,7 +18,6 @@ from studio.runtime.agent.earlier import earlier_conversation
 from studio.runtime.agent.forwarding import Forwarded, forward, next_delegation
 from studio.runtime.agent.model_calls import call_model
 from studio.runtime.agent.review import out_of_iterations, review_answer
-from studio.runtime.mcp.tools import mcp_instructions
 from studio.runtime.steps.observer import Observer
 from studio.runtime.steps.signals import RunEnded
 from studio.runtime.steps.tool_calls import ToolCallBatch
@@ -47,7 +46,11 @@ async def work(run: Run, restore: bool) -> str:
     run.opening = opening
 
     schemas = await live_schemas(run, [skill for skill in run.agent.skills if skill.auto_load])
-    instructions = await mcp_instructions(run) if run.agent.mcp_interfaces else None
+    instructions = None
+    if run.agent.mcp_interfaces:
+        from studio.runtime.mcp.tools import mcp_instructions
+
+        instructions = await mcp_instructions(run)
     system = system_prompt(run.agent, run.context.team, run.spec.role, run.additional_context, schemas, instructions)
 
     step = last_reply(run.context.executor.steps, run.path)

@@ -5,7 +5,9 @@ from typing import Any
 
 from msgspec import DecodeError, json
 
-_FENCED = re.compile(r"```(?:json)?\s*(.*?)\s*```", re.DOTALL | re.IGNORECASE)
+from studio.util.lazy import lazy_pattern
+
+_FENCED = lazy_pattern(r"```(?:json)?\s*(.*?)\s*```", re.DOTALL | re.IGNORECASE)
 
 
 def validation_error(value: Any, schema: dict[str, Any]) -> str | None:

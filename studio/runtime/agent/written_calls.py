@@ -21,27 +21,31 @@ from typing import Any
 
 from msgspec import DecodeError, json
 
+from studio.util.lazy import lazy_pattern
+
 # The tokens with which model families open a call, and the name of the tool soon after.
-_MARKUP = re.compile(
+_MARKUP = lazy_pattern(
     r"(?:<tool_call>|<function_call>|<function=|<invoke |\[TOOL_CALLS\]|<\|python_tag\|>|<\|tool_call\w*\|>"
     r"|<tools>(?=\s*\{(?!\s*\"type\"))|<\|channel\|>\w+ to="
     r"|<\uff5ctool\u2581call\u2581begin\uff5c>)(?:function<[^<>]{1,20}>|functions\.|name=\"|\s)*"
     r"(?:[\[{].{0,2000}?\"name\"\s*:\s*\")?(?P<name>[\w-]+)",
     re.DOTALL,
 )
-_BRACKET = re.compile(r"[<\[{(]")  # every form of a call has one
-_CODE = re.compile(r"```.*?```|`[^`\n]*`", re.DOTALL)
-_FENCED = re.compile(r"```\w*(?P<code>.*)```", re.DOTALL)
-_START_OF_CODE = re.compile(r"^(?:```|[\[{]|[\w-]+\()", re.MULTILINE)
-_ANNOUNCEMENT = re.compile(r"\b(?:let me|i['\u2019]ll|i will|i need to|i(?: am|['\u2019]m) going to)\b", re.IGNORECASE)
-_EXPLANATION = re.compile(
+_BRACKET = lazy_pattern(r"[<\[{(]")  # every form of a call has one
+_CODE = lazy_pattern(r"```.*?```|`[^`\n]*`", re.DOTALL)
+_FENCED = lazy_pattern(r"```\w*(?P<code>.*)```", re.DOTALL)
+_START_OF_CODE = lazy_pattern(r"^(?:```|[\[{]|[\w-]+\()", re.MULTILINE)
+_ANNOUNCEMENT = lazy_pattern(
+    r"\b(?:let me|i['\u2019]ll|i will|i need to|i(?: am|['\u2019]m) going to)\b", re.IGNORECASE
+)
+_EXPLANATION = lazy_pattern(
     r"\b(?:example|explain|show you|would(?! be (?:glad|happy)| like)|looks? like|format|syntax|the code)\b",
     re.IGNORECASE,
 )
-_NAMESPACE = re.compile(r"(?:functions|default_api)\.")  # as OpenAI's and Google's models know their tools
-_PRINTED = re.compile(r"print\((?P<call>default_api\..*)\)", re.DOTALL)
-_NAME_AND_JSON = re.compile(r"(?P<name>[\w-]+)\s*\(?\s*\{\s*\".*\}\s*\)?", re.DOTALL)
-_NAME_AND_PARENTHESES = re.compile(r"\[?(?P<name>[\w-]+)(?P<rest>\(.*\))\]?", re.DOTALL)
+_NAMESPACE = lazy_pattern(r"(?:functions|default_api)\.")  # as OpenAI's and Google's models know their tools
+_PRINTED = lazy_pattern(r"print\((?P<call>default_api\..*)\)", re.DOTALL)
+_NAME_AND_JSON = lazy_pattern(r"(?P<name>[\w-]+)\s*\(?\s*\{\s*\".*\}\s*\)?", re.DOTALL)
+_NAME_AND_PARENTHESES = lazy_pattern(r"\[?(?P<name>[\w-]+)(?P<rest>\(.*\))\]?", re.DOTALL)
 _NAME_KEYS = ("name", "tool", "tool_name", "function", "action")
 _ARGUMENT_KEYS = {"arguments", "parameters", "args", "input", "action_input"}
 _LONGEST_ANNOUNCEMENT = 400

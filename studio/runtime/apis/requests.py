@@ -13,9 +13,10 @@ from studio.agents.arguments import ArgumentError
 from studio.project.openapi.operations import Operation
 from studio.project.openapi.signatures import PLACEHOLDER, ApiParameter, Body, Location, Signature
 from studio.runtime.apis.styles import Pair, as_one_text, as_pairs, escape, text_of
+from studio.util.lazy import lazy_pattern
 from studio.util.spelling import fold
 
-_HEADER_VALUE = re.compile(r"[\t -~]*")
+_HEADER_VALUE = lazy_pattern(r"[\t -~]*")
 _MAX_DECODINGS = 3  # each proxy on the way may decode a path once more
 # Many web frameworks take a field of this name for the request's method.
 _METHOD_OVERRIDE = "_method"

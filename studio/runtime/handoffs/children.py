@@ -133,8 +133,8 @@ async def answer_subagent(call: Call) -> Any:
         number=number,
         provider_id="",
         attempts=[CallAttempt(1, hand_off_step.input)],
-        arguments=tool.checked(hand_off_step.input),
     )
+    hand_off.arguments = tool.checked(hand_off_step.input)
     hand_off.step = hand_off_step
     async with run.lock(hand_off.path):  # two of its questions may be answered in one reply
         run.context.answers[asked.span.id] = call.arguments["answer"]

@@ -9,9 +9,10 @@ import atexit
 import logging
 from collections.abc import AsyncIterator, Coroutine, Mapping
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+
+from msgspec import Struct
 
 from studio.core.json_values import as_text
 from studio.project.definitions import McpInterface
@@ -42,8 +43,7 @@ class _Key(NamedTuple):
     header_values: tuple[tuple[str, str], ...]  # empty for the connection that all chats share
 
 
-@dataclass
-class _Entry:
+class _Entry(Struct):
     connection: "Connection"
     fingerprint: object
     idle_timer: asyncio.TimerHandle | None = None

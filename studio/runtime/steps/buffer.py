@@ -13,8 +13,9 @@ The steps of a write that fails go into the next.
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable, Collection
-from dataclasses import dataclass, field
 from typing import TypeVar
+
+from msgspec import Struct
 
 from studio.core.records import Task
 from studio.core.steps import Step
@@ -27,11 +28,10 @@ log = logging.getLogger(__name__)
 FLUSH_SECONDS = 0.1
 
 
-@dataclass(slots=True)
-class _Write:
-    steps: dict[str, Step] = field(default_factory=dict)  # by span id
-    tasks: list[Task] = field(default_factory=list)
-    waiters: list[asyncio.Future[None]] = field(default_factory=list)
+class _Write(Struct):
+    steps: dict[str, Step] = {}  # by span id
+    tasks: list[Task] = []
+    waiters: list[asyncio.Future[None]] = []
     is_synced: bool = False
     is_due: bool = False  # it starts as soon as the write before it has ended
 

@@ -13,7 +13,6 @@ Small models often send the right value in the wrong form:
 A value that the schema takes is never changed. Nor is one that cannot be converted: the tool's own check refuses it.
 """
 
-import re
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
@@ -22,10 +21,11 @@ from msgspec import DecodeError, json
 
 from studio.core.json_values import JsonObject
 from studio.util.json_refs import json_type
+from studio.util.lazy import lazy_pattern
 
 Schema = dict[str, Any]
 
-_WITHOUT_SECONDS = re.compile(r"(\d{4}-\d\d-\d\d)[T ](\d\d:\d\d)(Z|[+-]\d\d:\d\d)?")
+_WITHOUT_SECONDS = lazy_pattern(r"(\d{4}-\d\d-\d\d)[T ](\d\d:\d\d)(Z|[+-]\d\d:\d\d)?")
 
 
 def convert_arguments(arguments: JsonObject, schema: Schema) -> JsonObject:

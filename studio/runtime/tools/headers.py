@@ -13,11 +13,11 @@ from studio.runtime.steps.signals import StepFailed
 from studio.secrets.detection import is_credential_header, names_a_secret
 from studio.secrets.keys import Secrets
 from studio.secrets.mask import holds_mask
-from studio.traces.export.secret_inputs import input_masker, secret_values
+from studio.util.lazy import lazy_pattern
 
 # One pattern for both, so that an input's value is never searched for variables.
-_PLACEHOLDER = re.compile(f"{VARIABLE.pattern}|{INPUT.pattern}")
-_HEADER_VALUE = re.compile(r"[\t -~]*")
+_PLACEHOLDER = lazy_pattern(f"{VARIABLE.pattern}|{INPUT.pattern}")
+_HEADER_VALUE = lazy_pattern(r"[\t -~]*")
 
 
 def callers_inputs(inputs: Inputs) -> dict[str, Any]:
@@ -57,6 +57,8 @@ def expand_variables(text: str, secrets: Secrets) -> str:
 
 def mask_header_values(data: Any, values: Mapping[str, str]) -> Any:
     """Mask the secret inputs among `values` in a text or a JSON value, since a server may quote its caller's token."""
+    from studio.traces.export.secret_inputs import input_masker, secret_values
+
     masker = input_masker(secret_values(dict(values)))
     return masker.wording(data) if masker else data
 

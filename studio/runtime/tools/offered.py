@@ -8,9 +8,7 @@ from studio.agents.built_in_tools import ToolDefinition
 from studio.agents.listed_tools import ListedTools
 from studio.agents.roles import accepting
 from studio.project.definitions import AgentDef, SpawnerDef, SubAgentDef, Team, ToolDef
-from studio.runtime.apis.tools import api_tool
 from studio.runtime.handoffs import background, children, helpers, named
-from studio.runtime.mcp.tools import mcp_tools
 from studio.runtime.tools import built_in, planning, questions, references, skills
 from studio.runtime.tools.flow_tools import flow_tool
 from studio.runtime.tools.tool import Tool, ToolKind, Toolset, ToolWork
@@ -92,10 +90,16 @@ async def _listed_tools(run: Run, has_database: bool) -> list[Tool]:
         if entry.flow:
             tools.append(await flow_tool(run, entry.name, entry.flow, rules))
         elif entry.api:
+            from studio.runtime.apis.tools import api_tool
+
             tools.append(api_tool(run, entry, rules))
         elif entry.name in built_in_tools.LISTED_BUILT_INS and (has_database or entry.name != "query"):
             tools.append(_built_in_tool(run, built_in_tools.LISTED_BUILT_INS[entry.name], "plain", rules))
-    return tools + await mcp_tools(run, listed.rules)
+    if run.agent.mcp_interfaces:
+        from studio.runtime.mcp.tools import mcp_tools
+
+        tools += await mcp_tools(run, listed.rules)
+    return tools
 
 
 def _cached_implied_tools(run: Run, may_ask: bool) -> _ImpliedTools:

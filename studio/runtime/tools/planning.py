@@ -15,6 +15,7 @@ from studio.runtime.tools.questions import ask_approval, decision_of
 from studio.runtime.tools.tool import Call
 from studio.store.history import turns_before
 from studio.store.journal import Journal
+from studio.util.lazy import lazy_pattern
 from studio.util.wording import counted, one_line
 
 PROCEDURES = "procedures"
@@ -22,8 +23,8 @@ _PLANNER = (
     "You plan work for another agent, and do none of it yourself. Reply with a numbered list of steps, one line"
     " each, that the agent can carry out with the tools and sub-agents below. Follow any procedure that applies."
 )
-_NUMBERED = re.compile(r"^ {0,1}\d+[.)]\s+(.+)", re.MULTILINE)
-_BULLETED = re.compile(r"^ {0,1}[-*]\s+(.+)", re.MULTILINE)
+_NUMBERED = lazy_pattern(r"^ {0,1}\d+[.)]\s+(.+)", re.MULTILINE)
+_BULLETED = lazy_pattern(r"^ {0,1}[-*]\s+(.+)", re.MULTILINE)
 
 
 async def enter_plan_mode(call: Call) -> dict[str, Any]:

@@ -22,14 +22,15 @@ from studio.flows.worker.sql_reading import READINGS, IsLate, Parameters, RowToo
 from studio.flows.worker.sql_rows import QueryResult
 from studio.runtime.flows.threads import Job, Submit, any_lane
 from studio.runtime.steps.signals import StepFailed
+from studio.util.lazy import lazy_pattern
 
 MAX_SECONDS = 10.0
 _POLL_SECONDS = 0.05
 _REPLY_SECONDS = 1.0  # for a worker to say that it has ended a query
-_COMMENTS = re.compile(r"(?:\s+|--[^\n]*|/\*.*?\*/)*+", re.DOTALL)
-_READS = re.compile(r"(?:SELECT|WITH|VALUES)\b", re.IGNORECASE)
+_COMMENTS = lazy_pattern(r"(?:\s+|--[^\n]*|/\*.*?\*/)*+", re.DOTALL)
+_READS = lazy_pattern(r"(?:SELECT|WITH|VALUES)\b", re.IGNORECASE)
 # A semicolon, or a string, a quoted name or a comment, in which a semicolon ends nothing.
-_SEMICOLON_OR_QUOTED = re.compile(r"""'[^']*'|"[^"]*"|`[^`]*`|\[[^\]]*\]|--[^\n]*|/\*.*?\*/|;""", re.DOTALL)
+_SEMICOLON_OR_QUOTED = lazy_pattern(r"""'[^']*'|"[^"]*"|`[^`]*`|\[[^\]]*\]|--[^\n]*|/\*.*?\*/|;""", re.DOTALL)
 _CONNECTION_LOST = (
     "The database that a flow had opened was lost, in a pause, with its process or on the way to a background task."
     " Call that flow again if you have it. Otherwise say that you cannot read the database."

@@ -1,7 +1,6 @@
 """A tool, the set of tools that a run is offered, and one call of a tool."""
 
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from msgspec import Struct
@@ -12,7 +11,6 @@ from studio.core import step_path
 from studio.core.failures import Failure
 from studio.core.json_values import JsonObject, as_text
 from studio.core.messages import ToolSchema
-from studio.core.step_path import StepPath
 from studio.core.steps import CallAttempt, ToolCall
 from studio.project.definitions import FlowDef, ToolDef
 from studio.runtime.steps.signals import StepFailed, invalid_arguments
@@ -48,7 +46,7 @@ class Tool(Struct, frozen=True, dict=True):
     unlisted: frozenset[str] = frozenset()  # parameters that it accepts, and that `schema` leaves out
     is_stubbed: bool = False  # a stub answers it, so a call has no effect
 
-    @property
+    @lazy
     def read_only(self) -> bool:
         """Whether its author has said that a call changes nothing."""
         return any(rule.read_only for rule in self.rules)
@@ -88,27 +86,34 @@ class Tool(Struct, frozen=True, dict=True):
         return f"The parameters of {self.name}: {as_text(self.schema)}"
 
 
-@dataclass(eq=False, slots=True)
 class Call:
     """One call of a tool while it is checked, guarded and run. Its `step` is what the journal stores of it."""
 
-    run: Run
-    toolset: "Toolset"
-    tool: Tool
-    iteration: int
-    number: int  # its position in the reply, from 1
-    provider_id: str
-    attempts: list[CallAttempt]
-    arguments: dict[str, Any] = field(default_factory=dict)  # checked and converted
-    edited: bool = False
-    original: ToolCall | None = None  # in a rerun: the equal call whose result it takes
-    path: StepPath = field(init=False)
-    sort_key: int = field(init=False)
-    step: ToolCall = field(init=False)  # once it has begun
+    step: ToolCall  # once it has begun
 
-    def __post_init__(self) -> None:
-        place = self.place("call")
-        self.path = self.run.path.child(place)
+    def __init__(
+        self,
+        *,
+        run: Run,
+        toolset: "Toolset",
+        tool: Tool,
+        iteration: int,
+        number: int,
+        provider_id: str,
+        attempts: list[CallAttempt],
+    ) -> None:
+        self.run = run
+        self.toolset = toolset
+        self.tool = tool
+        self.iteration = iteration
+        self.number = number  # its position in the reply, from 1
+        self.provider_id = provider_id
+        self.attempts = attempts
+        self.arguments: dict[str, Any] = {}  # checked and converted
+        self.edited = False
+        self.original: ToolCall | None = None  # in a rerun: the equal call whose result it takes
+        place = step_path.call(iteration, number)
+        self.path = run.path.child(place)
         self.sort_key = place.sort_key
 
     @property
@@ -122,7 +127,7 @@ class Call:
     @property
     def given(self) -> JsonObject:
         """The arguments as the model, or the person who edited them, wrote them."""
-        return self.attempt.arguments
+        return self.attempts[-1].arguments
 
     def check_arguments(self) -> None:
         """Set `arguments` from those that were given. Raises StepFailed if they do not fit.

@@ -27,7 +27,6 @@ from studio.runtime.handoffs.children import describe_ending
 from studio.runtime.renewal import with_renewals
 from studio.runtime.steps.approvals import mark_unused_approvals, unused_approvals
 from studio.runtime.steps.signals import Halted, Suspended
-from studio.runtime.turn.input_masking import secret_input_masker
 from studio.runtime.turn.state import RunSpec, TurnContext
 from studio.runtime.turn.work_queue import DriveMoved
 from studio.secrets.mask import holds_mask
@@ -268,6 +267,8 @@ async def _outcome(context: TurnContext, spec: RunSpec) -> Done:
 
 async def _without_secret_inputs(context: TurnContext, error: str) -> str:
     """Mask the chat's secret inputs. An error is printed and logged, and a library's often quotes its token."""
+    from studio.runtime.turn.input_masking import secret_input_masker
+
     masker = await secret_input_masker(context)
     return masker.text(error) if masker else error
 

@@ -2,10 +2,9 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Iterator
-from dataclasses import dataclass, field
 from typing import Any
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from studio.agents.roles import Role
 from studio.core.failures import Failure
@@ -31,8 +30,7 @@ from studio.runtime.turn.services import Services
 from studio.runtime.turn.usage_tracker import Budget, UsageTracker
 
 
-@dataclass(eq=False)
-class TurnContext:
+class TurnContext(Struct, eq=False, dict=True, weakref=True):
     """One drive of a turn, or of a background task, until it ends or waits."""
 
     services: Services
@@ -52,13 +50,13 @@ class TurnContext:
     is_ending: bool = False  # its end is being written, so its steps can no longer change
     must_repeat: bool = False  # a waiting branch has changed, so drive once more before waiting
     refusal: str | None = None  # why an answer was not taken
-    runs: dict[StepPath, "Run"] = field(default_factory=dict)  # those at work or suspended, by path
-    toolsets: dict[object, Any] = field(default_factory=dict)  # by all that decides which tools a run has
-    functions: dict[int, LoadedFunction] = field(default_factory=dict)  # by the id of a flow that is given in code
-    mcp_tool_lists: dict[str, list[dict[str, Any]]] = field(default_factory=dict)
+    runs: dict[StepPath, "Run"] = {}  # those at work or suspended, by path
+    toolsets: dict[object, Any] = {}  # by all that decides which tools a run has
+    functions: dict[int, LoadedFunction] = {}  # by the id of a flow that is given in code
+    mcp_tool_lists: dict[str, list[dict[str, Any]]] = {}
     # By agent id and interface: the size of messages that its runs have found too long.
-    refused_chars: dict[tuple[str, str], int] = field(default_factory=dict)
-    original_steps: Steps = field(default_factory=dict)  # of the turn that this one reruns
+    refused_chars: dict[tuple[str, str], int] = {}
+    original_steps: Steps = {}  # of the turn that this one reruns
     # By tool: the calls among them whose results are still to be taken.
     original_calls: dict[str, list[ToolCall]] | None = None
     clock: Clock = field(default_factory=Clock)
@@ -106,14 +104,14 @@ class RunSpec(Struct, frozen=True):
     attachments: tuple[Attachment, ...] = ()  # that come with its goal
 
 
-@dataclass(eq=False, slots=True)
-class Run:
+class Run(Struct, eq=False):
     """One agent at work, with all that changes while it runs."""
 
     context: TurnContext
     parent: "Run | None"
     path: StepPath
     spec: RunSpec
+    agent: AgentDef  # that of its `spec`
     step: AgentRun
     database: QueryDatabase | None = None
     opening: Message | None = None  # its first message, after `step_start`
@@ -123,12 +121,8 @@ class Run:
     halt: RunEnded | None = None
     scope: asyncio.Timeout | None = None  # set while it works; ending it cancels the run and all below
     deadline: asyncio.Timeout | None = None  # its `timeout`
-    attachments: dict[str, Attachment] = field(default_factory=dict)  # by name: those of its conversation
-    agent: AgentDef = field(init=False)
-    _locks: dict[str, asyncio.Lock] = field(default_factory=dict)
-
-    def __post_init__(self) -> None:
-        self.agent = self.spec.agent
+    attachments: dict[str, Attachment] = {}  # by name: those of its conversation
+    _locks: dict[str, asyncio.Lock] = {}
 
     def lineage(self) -> Iterator["Run"]:
         """Give this run, then those above it."""

@@ -4,8 +4,9 @@ import asyncio
 import logging
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from functools import partial
+
+from msgspec import Struct
 
 from studio.store.journal import Journal, StopRequest
 from studio.store.protocol import Store
@@ -15,8 +16,7 @@ log = logging.getLogger(__name__)
 POLL_SECONDS = 0.25
 
 
-@dataclass(eq=False)
-class _Watch:
+class _Watch(Struct, eq=False):
     drives: int = 0
     timer: asyncio.TimerHandle | None = None
 

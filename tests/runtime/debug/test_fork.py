@@ -13,6 +13,7 @@ from studio.runtime.debug.debugger import Debugger
 from studio.runtime.debug.fork import run_fork
 from studio.runtime.debug.replay import replay
 from studio.runtime.steps.executor import StepInterceptor
+from studio.runtime.tools.flow_tools import flow_tool
 from studio.runtime.turn.requests import TurnRequest
 from studio.traces.debugging import Edit
 from studio.traces.narration import Narrator
@@ -385,11 +386,12 @@ async def test_a_rerun_has_neither_the_pause_of_its_original_nor_its_own_start_u
     harness.runtime.debugger = Debugger() if debugged else None
     harness.runtime.config_file, narrator, lines, ready = harness.root / "other.yaml", Narrator(), [], []
 
-    async def start_servers(run, rules):
+    async def start_flows(*arguments):
+        tool = await flow_tool(*arguments)
         ready.append(time.time())
-        return []
+        return tool
 
-    monkeypatch.setattr("studio.runtime.tools.offered.mcp_tools", start_servers)
+    monkeypatch.setattr("studio.runtime.tools.offered.flow_tool", start_flows)
     plan = Fork(harness.journal, paid.span.id, Edit('{"to": "b"}'))
     done = await run_fork(harness.runtime, plan, lambda event: lines.extend(narrator.lines(event)))
     tree, again = SpanTree(harness.journal.spans(done.trace_id)), payment(harness, done, "b").span
