@@ -3,10 +3,13 @@
 from collections.abc import Collection, Iterator, Sequence
 from fnmatch import fnmatchcase
 from itertools import chain
+from typing import TYPE_CHECKING
 
 from studio.project.definitions import AgentDef, ToolDef
-from studio.project.openapi.operations import Operation
 from studio.project.tool_inheritance import in_force
+
+if TYPE_CHECKING:
+    from studio.project.openapi.operations import Operation
 
 _WILDCARDS = frozenset("*?[")
 

@@ -1,7 +1,6 @@
 """A ZIP file whose bytes depend only on the names and contents of its files."""
 
 import logging
-import re
 import zipfile
 import zlib
 from collections.abc import Iterable, Iterator
@@ -14,6 +13,7 @@ from msgspec import DecodeError, Struct, json
 
 from studio.errors import StudioError
 from studio.project.loading.disk import MANIFEST
+from studio.util.lazy import lazy_pattern
 
 log = logging.getLogger(__name__)
 
@@ -23,7 +23,7 @@ MAX_BYTES = 2_000_000_000
 CHUNK_BYTES = 1 << 20
 _MAX_MANIFEST_BYTES = 32_000_000
 _PROGRAM_STARTS = (b"#!", b"\x7fELF", b"\xcf\xfa\xed\xfe")  # a script, a Linux program and a macOS program
-_UNPORTABLE = re.compile(r'(?is)(con|prn|aux|nul|com\d|lpt\d)(\..*)?|.*[\x00-\x1f<>:"\\|?*\ud800-\udfff].*|.*[. ]|')
+_UNPORTABLE = lazy_pattern(r'(?is)(con|prn|aux|nul|com\d|lpt\d)(\..*)?|.*[\x00-\x1f<>:"\\|?*\ud800-\udfff].*|.*[. ]|')
 
 
 class ManifestEntry(Struct, frozen=True):

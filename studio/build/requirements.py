@@ -17,16 +17,17 @@ from studio.errors import StudioError
 from studio.project.python.environment import REQUIREMENTS, site_packages
 from studio.project.python.imports import ImportGraph
 from studio.project.snapshot import ProjectSnapshot
+from studio.util.lazy import lazy_pattern
 from studio.util.text_files import read_text
 
 log = logging.getLogger(__name__)
 
 # What pip adds to the standard form of a requirement.
-_COMMENT = re.compile(r"(^|\s)#.*")
-_INCLUDE = re.compile(r"(?:-r|--requirement)[\s=]*(\S+)")
-_OPTIONS = re.compile(r"\s--.*")  # such as --hash
-_PATH_OR_URL = re.compile(r"-e|--editable|[./]|[\w+]+://|\S+[/\\]|\S+\.(whl|zip|gz)$")
-_EXTRA = re.compile(r'extra == "([^"]+)"')  # as `packaging` prints a marker
+_COMMENT = lazy_pattern(r"(^|\s)#.*")
+_INCLUDE = lazy_pattern(r"(?:-r|--requirement)[\s=]*(\S+)")
+_OPTIONS = lazy_pattern(r"\s--.*")  # such as --hash
+_PATH_OR_URL = lazy_pattern(r"-e|--editable|[./]|[\w+]+://|\S+[/\\]|\S+\.(whl|zip|gz)$")
+_EXTRA = lazy_pattern(r'extra == "([^"]+)"')  # as `packaging` prints a marker
 
 
 def unlisted_packages(project: ProjectSnapshot) -> Iterator[str]:

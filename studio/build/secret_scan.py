@@ -1,7 +1,5 @@
 """Finds keys inside the files that go into an archive."""
 
-import re
-
 from studio.analysis.diagnostics.families.hardcoded_secrets import check_file
 from studio.build.preflight import needed_keys
 from studio.project.loading.sources import Source
@@ -10,9 +8,10 @@ from studio.project.redaction import secrets_of
 from studio.project.snapshot import ProjectSnapshot
 from studio.secrets.detection import URL_PASSWORD, keys_in
 from studio.secrets.dotenv_file import read_variables
+from studio.util.lazy import lazy_pattern
 
 OVERLAP_BYTES = 8192  # chunks overlap by more than any key is long
-_PRIVATE_KEY = re.compile(rb"-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----(?:\s|\\[rn])+[A-Za-z0-9+/:-]{9}")
+_PRIVATE_KEY = lazy_pattern(rb"-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----(?:\s|\\[rn])+[A-Za-z0-9+/:-]{9}")
 _TO_ASCII = bytes(range(128)) + b"?" * 128  # the shapes of keys are ASCII, and other text is slow to search
 # Files that are named like `.env` and hold no keys that could be read.
 _SAMPLES = (".example", ".sample", ".template", ".dist")

@@ -25,12 +25,13 @@ from studio.errors import StudioError
 from studio.project.loading.disk import FOREIGN_MARKS, MANIFEST, join
 from studio.project.snapshot import ProjectSnapshot
 from studio.secrets.key_files import is_named_like_keys
+from studio.util.lazy import lazy_pattern
 from studio.util.text_files import read_text
 
 IGNORE_FILE = ".buildignore"
 # No rule can bring these in.
-_PRIVATE = re.compile(r"(?i)\.(git|hg|svn|studio|venv|envrc|env([._-].*)?)|.*\.env|studio\.local\.ya?ml.*")
-_CLUTTER = re.compile(
+_PRIVATE = lazy_pattern(r"(?i)\.(git|hg|svn|studio|venv|envrc|env([._-].*)?)|.*\.env|studio\.local\.ya?ml.*")
+_CLUTTER = lazy_pattern(
     r"(?i)\.(git\w+|\w+ignore|\w+_cache|ds_store|idea|vscode|\w+\.tmp)|__pycache__|node_modules|.+\.egg-info"
     r"|thumbs\.db|desktop\.ini|.*(\.py[co]|\.swp|\.bak|\.orig|\.log|-shm|-wal|~)"
 )

@@ -1,7 +1,6 @@
 """The files that a test attaches, and the images that its recording holds."""
 
 import posixpath
-import re
 from collections.abc import Iterable
 from contextlib import closing, suppress
 from hashlib import sha256
@@ -17,8 +16,9 @@ from studio.project.loading.disk import is_inside
 from studio.runtime.turn.state import Run
 from studio.store.journal import Journal
 from studio.store.opening import journal_of
+from studio.util.lazy import lazy_pattern
 
-_SAVED_PATH = re.compile(r"attachments/([0-9a-f]{64})/[^/]+")
+_SAVED_PATH = lazy_pattern(r"attachments/([0-9a-f]{64})/[^/]+")
 
 
 def saved_path(part: Attachment) -> str:

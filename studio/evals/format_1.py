@@ -17,6 +17,7 @@ from studio.evals.authored import PLANNER, WORKER, described, paragraphs, skill_
 from studio.evals.recording import Limits, Prompt, RecordedTurn, Tools
 from studio.project.definitions import ReferenceDef
 from studio.runtime.turn.state import Run
+from studio.util.lazy import lazy_pattern
 
 _SUB_AGENTS = "A sub-agent sees nothing of this conversation but the goal that you give it, and the chat's inputs."
 _WORKERS = (
@@ -69,7 +70,7 @@ _LIMITS = {
     "max_tokens_total": r"(?P<agent>\S+) has used its budget of (?P<value>[\d,]+) tokens",
     "max_cost": r"(?P<agent>\S+) has (?:used its budget of \$(?P<value>\S+) |a `max_cost`, but)",
 }
-_REQUIRED_INPUTS = re.compile(r" \(required inputs: ([^()\n]*)\)")
+_REQUIRED_INPUTS = lazy_pattern(r" \(required inputs: ([^()\n]*)\)")
 _RUN_FIELDS = ("sessionId", "agentName", "step_id")
 _UNSPACED = r"[\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af]"
 _PASSAGE_CHARS = 1200

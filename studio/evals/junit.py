@@ -1,13 +1,13 @@
 """Results as JUnit XML."""
 
-import re
 from collections.abc import Iterator
 from xml.etree import ElementTree
 
 from studio.protocol.eval_results import CaseResult, RowResult
+from studio.util.lazy import lazy_pattern
 
 # No escape makes these legal in XML 1.0.
-_FORBIDDEN = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
+_FORBIDDEN = lazy_pattern("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
 def junit_xml(name: str, results: list[CaseResult]) -> bytes:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from studio.analysis.diagnostics.families.cases import inputs_in_use
+from studio.analysis.diagnostics.families.case_checks import inputs_in_use
 from studio.analysis.edits.changes import Change, CreateFile, PutFile, apply_change
 from studio.analysis.edits.create import name_error
 from studio.analysis.edits.refactor.plan import first_few

@@ -11,6 +11,7 @@ from studio.importers.servers import local_server, remote_server
 from studio.project.definitions import Invoke
 from studio.project.loading.agent_builder import DEFAULT_SETTINGS
 from studio.project.model_suggestions import GEMINI
+from studio.util.lazy import lazy_pattern
 
 _DEFAULT_MODEL = GEMINI[0]
 _PARAMS = {name: name for name in ("temperature", "top_p", "top_k", "seed", "presence_penalty", "frequency_penalty")}
@@ -28,7 +29,7 @@ _CALLBACKS = {
     "before_model_callbacks": "No hook runs before a model call.",
     "after_model_callbacks": "No hook runs after a model call.",
 }
-_STATE = re.compile(r"\{((?:\w+[:.])?[A-Za-z_]\w*)\??\}")
+_STATE = lazy_pattern(r"\{((?:\w+[:.])?[A-Za-z_]\w*)\??\}")
 
 
 class _Call(NamedTuple):

@@ -12,6 +12,7 @@ from studio.importers.front_matter import read_markdown
 from studio.importers.servers import local_server, remote_server
 from studio.importers.source import UnusableFile
 from studio.project.model_suggestions import CLAUDE
+from studio.util.lazy import lazy_pattern
 
 _LEAD_PROMPT = "Give each request to the sub-agent whose description fits it, and report its answer.\n"
 _LEFT_OUT = {
@@ -23,7 +24,7 @@ _LEFT_OUT = {
     "hooks": "shell hooks are not carried over. Write them as flows under `hooks`.",
 }
 _HAND_OFFS = ("Agent", "Task")
-_TOOL = re.compile(r"[^\s,()\[\]\"']+(?:\([^()]*\))?")
+_TOOL = lazy_pattern(r"[^\s,()\[\]\"']+(?:\([^()]*\))?")
 
 
 class _Rule(NamedTuple):

@@ -5,11 +5,12 @@ import re
 from studio.importers.fields import Excerpt, SourceField, normalized_key
 from studio.importers.source import ImportSource, UnusableFile
 from studio.project.yaml.tree import Document, Mapping, Scalar, parse_yaml
+from studio.util.lazy import lazy_pattern
 
-_OPENING = re.compile(r"\s*^---[ \t]*\n", re.MULTILINE)
-_CLOSING = re.compile(r"^---[ \t]*$\n?", re.MULTILINE)
-_KEY = re.compile(r"([A-Za-z_][\w-]*) *:(?!//)")
-_COMMENT = re.compile(r"[ \t]*#.*")
+_OPENING = lazy_pattern(r"\s*^---[ \t]*\n", re.MULTILINE)
+_CLOSING = lazy_pattern(r"^---[ \t]*$\n?", re.MULTILINE)
+_KEY = lazy_pattern(r"([A-Za-z_][\w-]*) *:(?!//)")
+_COMMENT = lazy_pattern(r"[ \t]*#.*")
 # A description often goes on, without indentation, with examples of dialogue.
 _DIALOGUE = ("user", "assistant", "context", "example", "examples", "commentary")
 # These end a description even inside an example that is never closed, as they may restrict the agent.

@@ -8,9 +8,10 @@ from studio.analysis.diagnostics.key_shapes import FLAG, names_a_key
 from studio.importers.draft import Draft
 from studio.importers.fields import SourceField
 from studio.project.yaml.tree import Scalar
+from studio.util.lazy import lazy_pattern
 
 _LAUNCHERS = ("npx", "uvx", "uv", "bunx", "node", "python", "python3", "docker", "run", "cmd", "/c")
-_LOCAL_PATH = re.compile(r"\.\.?([/\\].*)?|(?![/\\@~$-]|\w:)[^:=]+\.(py|js|mjs|cjs|ts|sh|jar|json|ya?ml|db)")
+_LOCAL_PATH = lazy_pattern(r"\.\.?([/\\].*)?|(?![/\\@~$-]|\w:)[^:=]+\.(py|js|mjs|cjs|ts|sh|jar|json|ya?ml|db)")
 
 
 def local_server(draft: Draft, spec: SourceField, name: str = "", env: SourceField | None = None) -> str | None:

@@ -14,6 +14,7 @@ from msgspec import DecodeError, Struct
 from msgspec.json import decode
 
 from studio.project.problems import Problem, define_code, problem_at
+from studio.util.lazy import lazy_pattern
 from studio.util.positions import line_end
 from studio.util.spreadsheets import from_spreadsheet
 from studio.util.text_files import MAX_DATA_SET_BYTES
@@ -25,9 +26,9 @@ ID_COLUMN = "id"
 MAX_PROBLEMS = 20  # of one data set
 _DELIMITERS = {",": "commas", ";": "semicolons", "\t": "tabs"}
 _SAMPLE = 50  # the records from which the delimiter and the header are told
-_LINE = re.compile(r"[^\n]*\n|[^\n]+")
-_JSON_MEMBER = re.compile(r'"((?:[^"\\]|\\.)*)"\s*:')
-_DECLARED_DELIMITER = re.compile(r'"?sep=([^\n"])"?\n', re.IGNORECASE)  # a first line that Excel understands
+_LINE = lazy_pattern(r"[^\n]*\n|[^\n]+")
+_JSON_MEMBER = lazy_pattern(r'"((?:[^"\\]|\\.)*)"\s*:')
+_DECLARED_DELIMITER = lazy_pattern(r'"?sep=([^\n"])"?\n', re.IGNORECASE)  # a first line that Excel understands
 
 
 class Row(Struct, frozen=True, gc=False):

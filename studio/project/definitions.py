@@ -6,13 +6,14 @@ Paths are relative to the project, with `/`.
 
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 from urllib.parse import parse_qsl
 
 from msgspec import Struct
 
-from studio.project.openapi.operations import ApiDescription, Operation
-from studio.project.openapi.signatures import Signature
+if TYPE_CHECKING:
+    from studio.project.openapi.operations import ApiDescription, Operation
+    from studio.project.openapi.signatures import Signature
 
 # Tools that a key turns on, and that `tools` therefore cannot list.
 OFFERED_BY = {
@@ -93,7 +94,7 @@ class ToolDef(Struct, frozen=True):
     read_only: bool = False  # the author's promise that a call changes nothing
     turned_off: frozenset[str] = frozenset()  # options written as `false`, `none` or `{}`, and so not inherited
     api: str | None = None  # the interface of an `API__<interface>__…` entry
-    operations: tuple[Operation, ...] = ()  # those of that API which the entry's name matches
+    operations: tuple["Operation", ...] = ()  # those of that API which the entry's name matches
 
     @property
     def options_set(self) -> frozenset[str]:
@@ -105,7 +106,7 @@ class ToolDef(Struct, frozen=True):
         return self.flow is None and self.api is None and self.name not in BUILT_IN_TOOLS
 
     @property
-    def named_operations(self) -> dict[str, Operation]:
+    def named_operations(self) -> dict[str, "Operation"]:
         """The entry's operations, by the names of their tools."""
         return {f"API__{self.api}__{operation.name}": operation for operation in self.operations}
 
@@ -353,7 +354,7 @@ class ApiInterface(Struct, frozen=True):
     openapi: str | None = None  # the file; None if it is missing
     base_url: str | None = None  # `${NAME}` is not yet expanded, here and in `headers`
     headers: dict[str, str] = {}
-    description: ApiDescription | None = None  # what the file says
+    description: "ApiDescription | None" = None  # what the file says
     stubs: dict[str, Any] | None = None  # by method and path, such as `GET /orders/7`; with them, nothing is sent
 
     @property
@@ -362,7 +363,7 @@ class ApiInterface(Struct, frozen=True):
         _, _, query = (self.base_url or "").partition("?")
         return [name for name, _ in parse_qsl(query, keep_blank_values=True)]
 
-    def signature_of(self, operation: Operation) -> Signature:
+    def signature_of(self, operation: "Operation") -> "Signature":
         """Give the operation's parameters, without those that `headers` or the query of `base_url` set."""
         return operation.signature.without(self.headers, self.query_names)
 

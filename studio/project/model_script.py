@@ -15,14 +15,15 @@ from studio.project.schema.reader import read_document
 from studio.project.schema.types import Either, Json, Key, ListOf, MapOf, Number, ObjectType, Text
 from studio.project.yaml.incremental import parsed
 from studio.project.yaml.tree import Document, KeyPath, Mapping, follow
+from studio.util.lazy import lazy_pattern
 from studio.util.text_files import read_text
 
 logger = logging.getLogger(__name__)
 
 PATH = r"[A-Za-z_][\w-]*(?:\.(?:[\w-]+|\*))*"
 # `{{name}}` stands for `{name}` itself. Other braces, such as those of JSON, are plain text.
-PLACEHOLDER = re.compile(rf"\{{(\{{{PATH}(?::[^{{}}\s]+)?\}})\}}|\{{({PATH})(?::([^{{}}\s]+))?\}}")
-_FORMAT = re.compile(r"number|table|list|,|,?\.\d[f%]")
+PLACEHOLDER = lazy_pattern(rf"\{{(\{{{PATH}(?::[^{{}}\s]+)?\}})\}}|\{{({PATH})(?::([^{{}}\s]+))?\}}")
+_FORMAT = lazy_pattern(r"number|table|list|,|,?\.\d[f%]")
 
 _NAMES = Either(Text(), ListOf(Text()))
 _STARTER = ObjectType(

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from studio.project.data_sets import cell_text, column_key
 from studio.project.yaml.tree import Mapping, Node, Scalar, Sequence, follow, is_unset, node_of
+from studio.util.lazy import lazy_pattern
 
 # The keys of a test under which templates are filled.
 _TEMPLATED_KEYS = (
@@ -25,7 +26,7 @@ _TEMPLATED_KEYS = (
 )
 # A name starts with a letter, so `\d{3}` and `{"a": 1}` are plain text. `{{name}}` stands for the text `{name}`.
 _NAME = r'[^\W\d][^{}":,\n]*'
-_TEMPLATE = re.compile(rf"\{{(?P<escaped>\{{{_NAME}\}})\}}|\{{(?P<name>{_NAME})\}}")
+_TEMPLATE = lazy_pattern(rf"\{{(?P<escaped>\{{{_NAME}\}})\}}|\{{(?P<name>{_NAME})\}}")
 _NO_TEXT = (("now",), ("user", "max_turns"))  # outside `expect`
 _FREE_EXPECTATIONS = ("equals", "contains", "not_contains", "output", "error")
 _FREE_IN_JUDGE = (("judge",), ("judge", "expected"), ("judge", "criterion"))

@@ -10,7 +10,6 @@ Only a running MCP server knows its tools. So `inherited_by` keeps every pattern
 decides once the tool's name is known. The entries of an API are patterns too, and are treated alike.
 """
 
-import re
 from collections.abc import Iterable, Iterator, Sequence
 from fnmatch import fnmatchcase
 from itertools import groupby
@@ -18,9 +17,10 @@ from itertools import groupby
 from msgspec.structs import replace
 
 from studio.project.definitions import AgentDef, InheritedTool, ToolDef
+from studio.util.lazy import lazy_pattern
 
 _PLAIN = ToolDef("")
-_WILDCARD = re.compile(r"[*?\[]")
+_WILDCARD = lazy_pattern(r"[*?\[]")
 
 
 def passed_to_children(agent: AgentDef, above: tuple[InheritedTool, ...]) -> tuple[InheritedTool, ...]:

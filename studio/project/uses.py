@@ -1,14 +1,14 @@
 """What a turn of an agent may come to use: other agents, flows and models."""
 
-import re
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain
 
 from studio.project.definitions import AgentDef, ApiInterface, Config, FlowDef, LlmInterface, McpInterface, Team
+from studio.util.lazy import lazy_pattern
 
-VARIABLE = re.compile(r"\$\{(\w+)\}")  # in an MCP or API interface
-INPUT = re.compile(r"\$\{input\.([^{}\s]+)\}")  # in the `headers` of one
+VARIABLE = lazy_pattern(r"\$\{(\w+)\}")  # in an MCP or API interface
+INPUT = lazy_pattern(r"\$\{input\.([^{}\s]+)\}")  # in the `headers` of one
 
 
 def agents_reached(team: Team, agent_id: str, *, muted: bool = False) -> Iterator[AgentDef]:

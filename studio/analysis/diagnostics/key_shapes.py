@@ -1,13 +1,13 @@
 """Where a key can sit in a setting. The checks report these places, and the importers empty them."""
 
-import re
+from studio.util.lazy import lazy_pattern
 
 _WORDS = r"(?:keys?|token|secrets?|passw(?:or)?d|pwd|pass|pat|credentials?|auth|authorization|cookie|sig|signature)"
-_SECRET_NAME = re.compile(rf"(?i)(?:(?<![a-z])|api|access|private|auth|client|pg){_WORDS}(?![a-z])")
-_HARMLESS_NAME = re.compile(r"(?i)[_-](?:file|path|dir|url|host|port|name|type|mode|limit)$|APPLICATION_CREDENTIALS")
-FLAG = re.compile(r"--?[\w-]+")  # in a command, it names the word after it
+_SECRET_NAME = lazy_pattern(rf"(?i)(?:(?<![a-z])|api|access|private|auth|client|pg){_WORDS}(?![a-z])")
+_HARMLESS_NAME = lazy_pattern(r"(?i)[_-](?:file|path|dir|url|host|port|name|type|mode|limit)$|APPLICATION_CREDENTIALS")
+FLAG = lazy_pattern(r"--?[\w-]+")  # in a command, it names the word after it
 # The one group that matches holds the key, and its name tells the form.
-KEY_PARTS = re.compile(
+KEY_PARTS = lazy_pattern(
     rf"""(?ix)
       \b(?:Bearer|Basic)\ +(?P<bearer>[^\s"']+)
     | ://[^/\s:@]*:(?P<password>[^/\s]+)@

@@ -1,16 +1,19 @@
 """The parameters of tools, as far as they can be told without running anything."""
 
 from collections.abc import Collection, Iterable
-from typing import NamedTuple, cast
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias, cast
 
 from studio.agents.built_in_tools import LISTED_BUILT_INS, ToolDefinition
 from studio.project.definitions import AgentDef, FlowDef
-from studio.project.openapi.operations import Operation
 from studio.project.problems import UnknownName
 from studio.project.python.flow_files import FlowSource
 from studio.project.snapshot import ProjectSnapshot
 
-Callee = FlowDef | ToolDefinition | Operation  # what a tool call runs: a flow, a built-in or an API's operation
+if TYPE_CHECKING:
+    from studio.project.openapi.operations import Operation
+
+# What a tool call runs: a flow, a built-in or an API's operation.
+Callee: TypeAlias = "FlowDef | ToolDefinition | Operation"
 
 
 class FlowFileState(NamedTuple):
@@ -34,11 +37,11 @@ def listed_callees(agent: AgentDef) -> list[tuple[str, Callee]]:
 
 def parameters_of(callee: Callee) -> dict[str, bool]:
     """Map each parameter that a call can give to whether it is required."""
-    if isinstance(callee, Operation):
-        return {one.argument: one.required for one in callee.signature.parameters}
     if isinstance(callee, FlowDef):
         return {one.name: one.required for one in callee.parameters if one.name != "context"}
-    return {field.name: field.required for field in callee.fields}
+    if isinstance(callee, ToolDefinition):
+        return {field.name: field.required for field in callee.fields}
+    return {one.argument: one.required for one in callee.signature.parameters}
 
 
 def takes_context(flow: FlowDef) -> bool:
@@ -48,12 +51,12 @@ def takes_context(flow: FlowDef) -> bool:
 def parameters_are_known(project: ProjectSnapshot, callees: Iterable[Callee]) -> bool:
     """Whether `parameters_of` can be trusted. A decorator may change them, and those in a broken file are guessed."""
     for callee in callees:
-        if isinstance(callee, Operation) and callee.signature.body and callee.signature.body.further:
-            return False  # it takes any further name
         if isinstance(callee, FlowDef):
             source = project.sources.get(callee.path)
             if not isinstance(source, FlowSource) or source.problems or callee.name in source.decorated:
                 return False
+        elif not isinstance(callee, ToolDefinition) and callee.signature.body and callee.signature.body.further:
+            return False  # the operation takes any further name
     return True
 
 

@@ -4,7 +4,6 @@ Fixes import `studio.analysis.edits` inside their functions. Every run checks it
 import.
 """
 
-import re
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -14,13 +13,14 @@ from studio.project.loading.sources import YamlSource
 from studio.project.problems import Problem, UnknownName, offsets_of
 from studio.project.snapshot import ProjectSnapshot
 from studio.project.yaml.tree import KeyPath, Mapping, Node, Scalar, Sequence, follow
+from studio.util.lazy import lazy_pattern
 from studio.util.spelling import fold, is_typo, nearest
 
 if TYPE_CHECKING:
     from studio.analysis.edits.changes import Change, TextEdit
 
 Steps = tuple[str | int, ...]  # a key path
-_NEEDS_NO_QUOTES = re.compile(r"\w[\w./-]*")
+_NEEDS_NO_QUOTES = lazy_pattern(r"\w[\w./-]*")
 _MAX_RESPELLINGS = 2
 _MIN_PREFIX_LENGTH = 4  # a shorter name is not taken for the start of a longer one
 

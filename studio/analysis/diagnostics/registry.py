@@ -18,7 +18,8 @@ imported in `diagnostics/__init__.py`. `python scripts/reference.py` then adds t
 to know goes in `Problem.data`, never in the message. `studio validate --fix` applies only fixes that are `unambiguous`.
 
 Choose the narrowest kind of check. The results for a file or an agent are cached until it changes, so those checks
-cost nothing while the user types elsewhere.
+cost nothing while the user types elsewhere. Every program imports every family before its first turn, so large checks
+of a feature that many projects lack go in a module of their own, as `families/scripts.py` shows.
 """
 
 from collections.abc import Callable, Iterable

@@ -1,7 +1,6 @@
 """Problems as text for people, and in the formats that CI reads."""
 
 import json
-import re
 from collections.abc import Sequence
 from pathlib import Path
 from unicodedata import combining, east_asian_width
@@ -10,6 +9,7 @@ from studio.analysis.diagnostics.families.hardcoded_secrets import KEY_IN_FILE, 
 from studio.project.loading.sources import ConfigSource
 from studio.project.problems import CODES, Problem
 from studio.project.snapshot import ProjectSnapshot
+from studio.util.lazy import lazy_pattern
 from studio.util.positions import line_end, line_starts
 
 _JSON_FIELDS = ("path", "line", "column", "end_line", "end_column", "severity", "code", "message")
@@ -17,8 +17,8 @@ _WIDTH = 120  # of an excerpt
 _SARIF_LEVELS = {"error": "error", "warning": "warning", "info": "note"}
 _GITHUB_LEVELS = {"error": "error", "warning": "warning", "info": "notice"}
 # A file's text must not move the terminal's cursor, or start a line of its own in a CI log.
-_CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029]")
-_NEAR_A_KEY = re.compile("(?i)key|token|secret|password|bearer")
+_CONTROLS = lazy_pattern("[\x00-\x1f\x7f-\x9f\u2028\u2029]")
+_NEAR_A_KEY = lazy_pattern("(?i)key|token|secret|password|bearer")
 
 
 def printable(text: str) -> str:

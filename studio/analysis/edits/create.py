@@ -22,6 +22,7 @@ from studio.project.loading.disk import join
 from studio.project.loading.layout import LOCAL_CONFIG_FILE, SHARED, skills_folder
 from studio.project.snapshot import Product, ProjectSnapshot
 from studio.util import user_state
+from studio.util.lazy import lazy_pattern
 from studio.util.resources import RESOURCES
 from studio.util.spelling import did_you_mean
 from studio.util.text_files import read_text
@@ -33,7 +34,7 @@ TEMPLATES = RESOURCES / "templates"
 _SCRIPT_FILE = "demo-script.yaml"  # of the starter project
 
 MAX_NAME_LENGTH = 64  # providers allow no longer tool names
-_WINDOWS_DEVICES = re.compile(r"(?i)con|prn|aux|nul|(com|lpt)\d")
+_WINDOWS_DEVICES = lazy_pattern(r"(?i)con|prn|aux|nul|(com|lpt)\d")
 
 
 def name_error(name: str, taken: Iterable[str] = ()) -> str | None:

@@ -20,14 +20,15 @@ from studio.project.schema.types import Either, Entry, Key, Kind, ListOf, MapOf,
 from studio.project.snapshot import ProjectSnapshot
 from studio.project.yaml.incremental import parsed
 from studio.project.yaml.tree import Mapping, Node, Scalar, Sequence
+from studio.util.lazy import lazy_pattern
 
 _MARK = "\ue000here"  # stands in for the word at the cursor
-_WORD = re.compile(r"[\w./*@+-]*")
+_WORD = lazy_pattern(r"[\w./*@+-]*")
 _MAX_WORD_LENGTH = 300
-_ALIAS = re.compile(r"(?<![^\s\[{,])\*[\w-]+")
-_TOP_LEVEL = re.compile(r"^[^\s#-].*", re.MULTILINE)
+_ALIAS = lazy_pattern(r"(?<![^\s\[{,])\*[\w-]+")
+_TOP_LEVEL = lazy_pattern(r"^[^\s#-].*", re.MULTILINE)
 # Quoted text and comments match too, so that the brackets inside them are skipped.
-_BRACKETS = re.compile(r"""(?<![^\s\[{,])(?:"(?:[^"\\\n]|\\.)*"|'[^'\n]*'|#.*)|[\[\]{}]""")
+_BRACKETS = lazy_pattern(r"""(?<![^\s\[{,])(?:"(?:[^"\\\n]|\\.)*"|'[^'\n]*'|#.*)|[\[\]{}]""")
 
 
 class CursorContext(Struct):

@@ -10,13 +10,14 @@ from msgspec import Struct
 from studio.errors import StudioError
 from studio.project.loading.disk import Disk, join
 from studio.project.snapshot import ProjectSnapshot
+from studio.util.lazy import lazy_pattern
 
 log = logging.getLogger(__name__)
 
 _SHOWN_AROUND = 200  # characters on each side of a match
 _MAX_OTHER_FILE_BYTES = 1_000_000  # of a file that the snapshot does not hold
 _GENERATED = ("node_modules", "__pycache__", ".recording.json")
-_LETTER = re.compile(r"\w")
+_LETTER = lazy_pattern(r"\w")
 
 
 class Location(Struct, frozen=True, order=True):

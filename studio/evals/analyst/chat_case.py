@@ -7,7 +7,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from studio.analysis.diagnostics import blocking
-from studio.analysis.diagnostics.families.cases import inputs_in_use
+from studio.analysis.diagnostics.families.case_checks import inputs_in_use
 from studio.analysis.disclosure import analyst_model
 from studio.core.events import Done
 from studio.core.json_values import as_text

@@ -1,6 +1,5 @@
 """Finding the lines of a file at which a text has changed."""
 
-import re
 from collections.abc import Iterator
 from difflib import SequenceMatcher
 
@@ -9,10 +8,11 @@ from msgspec import Struct
 from studio.project.loading.sources import Source, YamlSource
 from studio.project.yaml.tree import KeyPath
 from studio.protocol.blame import ChangedLine
+from studio.util.lazy import lazy_pattern
 from studio.util.positions import line_and_column
 from studio.util.wording import one_line
 
-_TOKEN = re.compile(r"\w+|[^\w\s]")
+_TOKEN = lazy_pattern(r"\w+|[^\w\s]")
 _QUOTED_CHARS = 200
 
 

@@ -1,7 +1,6 @@
 """Starting an experiment, and going on with one."""
 
 import math
-import re
 import shutil
 import time
 from collections.abc import Callable, Mapping
@@ -31,10 +30,11 @@ from studio.traces.experiments.files import ExperimentFiles, experiments_folder,
 from studio.traces.experiments.records import CURRENT, FORMAT, RECORDED, Experiment, Plan, Progress, RowRecord, Variant
 from studio.traces.experiments.reply_store import ReplyStore
 from studio.traces.experiments.scores import add_costs
+from studio.util.lazy import lazy_pattern
 
 OnProgress = Callable[[Progress], None]
 
-_NAME = re.compile(r"\w[\w .+-]{0,39}")
+_NAME = lazy_pattern(r"\w[\w .+-]{0,39}")
 _CANNOT_GO_ON = ("experiment_changed", "experiment_running")
 
 

@@ -12,13 +12,13 @@ from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 
 from msgspec import Struct
 
-from studio.project.openapi.parsing import ApiFile, read_api_file
 from studio.project.problems import Problem, path_problem, problem_at
 from studio.secrets.keys import KEYS_FILE
 from studio.util.text_files import UnreadableText, read_text
 
 if TYPE_CHECKING:
     from studio.project.loading.watcher import PathEvent, Watcher
+    from studio.project.openapi.parsing import ApiFile
 
 log = logging.getLogger(__name__)
 
@@ -178,7 +178,7 @@ class Disk:
         """Name a SQLite file's tables and views, in lower case. None when they cannot be told."""
         return self._get(self._tables, path)
 
-    def api(self, path: str) -> ApiFile | None:
+    def api(self, path: str) -> "ApiFile | None":
         """Read an OpenAPI file, or one that it refers to. None when there is none."""
         return self._get(self._apis, path)
 
@@ -354,7 +354,9 @@ class Disk:
 
         return table_names(self.root / path) if self._probe(path) is True else None
 
-    def _read_api(self, path: str) -> ApiFile | None:
+    def _read_api(self, path: str) -> "ApiFile | None":
+        from studio.project.openapi.parsing import ApiFile, read_api_file
+
         found = self._probe(path)
         if isinstance(found, Problem):
             return ApiFile(error=found.message)

@@ -74,6 +74,10 @@ class Layout(Struct):
     links: set[str] = set()
     problems: list[Problem] = []
 
+    @property
+    def has_tests(self) -> bool:
+        return any(place.evals for place in self.agents.values())
+
 
 def skills_folder(product_path: str) -> str:
     """Give the folder of the skills that all agents of a Data Product can list."""

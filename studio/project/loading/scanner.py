@@ -9,7 +9,6 @@ shop/                          a Data Product: any folder, at any depth, that ho
 
 import os
 import posixpath
-import re
 from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -31,6 +30,7 @@ from studio.project.loading.layout import (
 )
 from studio.project.problems import Misplaced, path_problem
 from studio.secrets.key_files import is_named_like_keys
+from studio.util.lazy import lazy_pattern
 from studio.util.spelling import nearest
 from studio.util.text_files import DATA_ENDINGS
 
@@ -40,15 +40,15 @@ _MARKDOWN = (".md",)
 _NO_FILES = ()
 _CONFIG_STEMS = ("studio", "studio.local")
 _AGENT_FOLDERS = ("Subagents", "Skills", "References", "Evals")
-_TEST_FOLDER = re.compile(r"(?i)evals?|evaluations?|tests?|(?:test[_-]?)?cases")
-_UNREAD_DOCUMENT = re.compile(r"(?i)(?!(?:readme|licen[cs]e|notice)\.).+\.(rst|doc|odt|rtf|pptx?|xlsx?|epub)")
+_TEST_FOLDER = lazy_pattern(r"(?i)evals?|evaluations?|tests?|(?:test[_-]?)?cases")
+_UNREAD_DOCUMENT = lazy_pattern(r"(?i)(?!(?:readme|licen[cs]e|notice)\.).+\.(rst|doc|odt|rtf|pptx?|xlsx?|epub)")
 _SKILL_FOLDER_DEPTH = 6
 _MAX_MISPLACED_TESTS = 20  # of one folder; each is read
 # What a typo, or an editor that adds `.txt`, makes of each ending.
 _MISTYPED_ENDINGS = {
-    _YAML: re.compile(r"(?i)\.(ya?ml\.txt|yam|ymal|yalm|yaml\.ya?ml)$"),
-    _MARKDOWN: re.compile(r"(?i)\.(md\.txt|markdown|mdx)$"),
-    REFERENCE_ENDINGS: re.compile(r"(?i)\.((md|markdown)\.txt|mdx)$"),
+    _YAML: lazy_pattern(r"(?i)\.(ya?ml\.txt|yam|ymal|yalm|yaml\.ya?ml)$"),
+    _MARKDOWN: lazy_pattern(r"(?i)\.(md\.txt|markdown|mdx)$"),
+    REFERENCE_ENDINGS: lazy_pattern(r"(?i)\.((md|markdown)\.txt|mdx)$"),
 }
 
 

@@ -8,12 +8,11 @@ import dataclasses
 import posixpath
 from collections import deque
 from collections.abc import Callable, Mapping
-from typing import NamedTuple, TypeVar, cast
+from typing import TYPE_CHECKING, NamedTuple, TypeVar, cast
 
 from msgspec import Struct
 
 from studio.project.definitions import Config, McpInterface, ReferenceDef, ReferenceFile, Team
-from studio.project.eval_cases import Case, looks_like_a_test, read_case
 from studio.project.loading.agent_builder import DEFAULT_SETTINGS, AgentNode, build_agent, skill_subject
 from studio.project.loading.config import api_symbols, build_config, interface_symbols
 from studio.project.loading.disk import Disk, holds_keys, relative_path, unreadable_problem
@@ -33,14 +32,16 @@ from studio.project.loading.sources import (
     read_skill,
 )
 from studio.project.loading.tool_entries import build_tools
-from studio.project.openapi.files import describe_api
-from studio.project.openapi.parsing import ApiFile
 from studio.project.problems import Problem, UnreadTests, path_problem
 from studio.project.python.flow_files import FlowSource, read_flows
 from studio.project.python.server_scripts import read_server_script, script_of
 from studio.project.snapshot import Product, ProjectSnapshot, SkillFile
 from studio.secrets.keys import KEYS_FILE
 from studio.util.text_files import MAX_FILE_BYTES, MAX_RECORDING_BYTES, max_bytes_of, normalize, too_large
+
+if TYPE_CHECKING:
+    from studio.project.eval_cases import Case
+    from studio.project.openapi.parsing import ApiFile
 
 Parsed = TypeVar("Parsed", bound=Source)
 Parser = Callable[[str, str], Source]  # from a path and a text
@@ -77,6 +78,7 @@ class SnapshotBuilder:
         self._sources: dict[str, Source] = {}
         self._symbols: dict[SymbolKey, Symbol] = {}
         self._problems = list(layout.problems)
+        self._tests: list[tuple[AgentPlace, Case]] = []
         self._needs_tables = False  # no database is opened unless a skill names tables
 
     def build(
@@ -186,10 +188,12 @@ class SnapshotBuilder:
         return source
 
     def _read_openapi(self, written: str) -> None:
+        from studio.project.openapi.files import describe_api
+
         if (path := relative_path("", written)) and (main := self._api_file(path)):
             self._symbols["openapi", "", path] = Symbol(path, 1, describe_api(path, main, self._api_file))
 
-    def _api_file(self, path: str) -> ApiFile | None:
+    def _api_file(self, path: str) -> "ApiFile | None":
         self.named_paths.add(path)
         return None if holds_keys(path) else self._disk.api(path)
 
@@ -286,10 +290,14 @@ class SnapshotBuilder:
             self._problems.append(found)
 
     def _read_test(self, agent: AgentPlace, path: str) -> None:
+        from studio.project.eval_cases import Case, read_case
+
         source = self._source(path, read_case)
         if dataset := source.values.get("dataset"):
             self._read_named_file(posixpath.dirname(path), dataset.strip(), read_plain)
-        recording = Case(path, agent.id, source).recording_path
+        case = Case(path, agent.id, source)
+        self._tests.append((agent, case))
+        recording = case.recording_path
         self.named_paths.add(recording)
         if self._disk.size(recording) > MAX_RECORDING_BYTES:
             advice = "its test cannot be replayed. Delete it, split the test and record again."
@@ -318,6 +326,8 @@ class SnapshotBuilder:
 
     def _check_misplaced_tests(self, folder: str, paths: list[str]) -> None:
         """Report the first file that looks like a test. Other tools keep YAML in such folders too."""
+        from studio.project.eval_cases import looks_like_a_test
+
         for path in paths:
             self.named_paths.add(path)
             if path in self._sources:
@@ -389,12 +399,11 @@ class SnapshotBuilder:
     def _test_references(self) -> list[Reference]:
         """Resolve the flows that tests call themselves."""
         references = []
-        for place in self.layout.agents.values():
-            for path in place.evals:
-                resolver = Resolver(self._symbols, path, place.product)
-                for name in Case(path, place.id, self._source(path, read_case)).flow_names:
-                    resolver.flow(name)
-                references += resolver.references
+        for place, case in self._tests:
+            resolver = Resolver(self._symbols, case.path, place.product)
+            for name in case.flow_names:
+                resolver.flow(name)
+            references += resolver.references
         return references
 
 

@@ -13,6 +13,7 @@ from studio.project.schema.reader import read_document
 from studio.project.schema.types import ObjectType
 from studio.project.yaml.incremental import LazyDocument, parsed
 from studio.project.yaml.tree import Document, Mapping, Node, Scalar, follow, parse_yaml
+from studio.util.lazy import lazy_pattern
 from studio.util.positions import line_and_column
 
 INTERFACE_SECTIONS: dict[str, Literal["model", "mcp", "api"]] = {
@@ -20,9 +21,9 @@ INTERFACE_SECTIONS: dict[str, Literal["model", "mcp", "api"]] = {
     "mcp_interfaces": "mcp",
     "api_interfaces": "api",
 }
-_OPENING = re.compile(r"^---[ \t]*$", re.MULTILINE)
-_CLOSING = re.compile(r"^(---|\.\.\.)[ \t]*$", re.MULTILINE)
-_YAML_START = re.compile(r"""(?:\n[ \t]*(?:#.*)?)*+(?:[\w"'.-]+[ \t]*(?::|$)|\{)""", re.MULTILINE)
+_OPENING = lazy_pattern(r"^---[ \t]*$", re.MULTILINE)
+_CLOSING = lazy_pattern(r"^(---|\.\.\.)[ \t]*$", re.MULTILINE)
+_YAML_START = lazy_pattern(r"""(?:\n[ \t]*(?:#.*)?)*+(?:[\w"'.-]+[ \t]*(?::|$)|\{)""", re.MULTILINE)
 
 
 class Source(Struct, eq=False):

@@ -10,9 +10,10 @@ from zlib import crc32
 from studio.errors import StudioError
 from studio.project.openapi.document import Document, Members, as_list, as_object, as_text, decoded
 from studio.project.openapi.signatures import PLACEHOLDER, Signature, read_signature
+from studio.util.lazy import lazy_pattern
 
 _METHODS = ("get", "put", "post", "delete", "options", "head", "patch")  # not TRACE, which echoes the keys in headers
-_UNUSUAL = re.compile(r"[^\w./-]+")  # a name with these would be hard to write in a pattern or in YAML
+_UNUSUAL = lazy_pattern(r"[^\w./-]+")  # a name with these would be hard to write in a pattern or in YAML
 
 
 @dataclass(eq=False, repr=False)

@@ -6,10 +6,12 @@ from urllib.parse import quote, unquote
 
 from msgspec import DecodeError, json
 
+from studio.util.lazy import lazy_pattern
+
 # Inside a JSON string every quote has a backslash before it, so these match only keys.
-_REFERENCE = re.compile(rb'"\$ref"\s*:\s*("(?:[^"\\]|\\.)*")')
-_TO_OTHER_FILE = re.compile(rb'"\$ref"\s*:\s*("(?!#)(?:[^"\\]|\\.)+")')
-_ADDRESS = re.compile(r"[A-Za-z][\w+.-]*:|[/\\]")  # how a URL or an absolute path starts
+_REFERENCE = lazy_pattern(rb'"\$ref"\s*:\s*("(?:[^"\\]|\\.)*")')
+_TO_OTHER_FILE = lazy_pattern(rb'"\$ref"\s*:\s*("(?!#)(?:[^"\\]|\\.)+")')
+_ADDRESS = lazy_pattern(r"[A-Za-z][\w+.-]*:|[/\\]")  # how a URL or an absolute path starts
 
 
 def named_files(data: bytes) -> tuple[str, ...]:

@@ -16,20 +16,21 @@ from msgspec.structs import replace
 from studio.errors import StudioError
 from studio.project.openapi.document import Document, as_list, as_object, as_text
 from studio.project.openapi.schemas import Schema, request_schema, types_of
+from studio.util.lazy import lazy_pattern
 
 Location = Literal["path", "query", "header", "cookie", "body"]
 BodyKind = Literal["json", "form", "multipart", "text"]
 
-PLACEHOLDER = re.compile(r"\{([^{}]+)\}")  # in a path
+PLACEHOLDER = lazy_pattern(r"\{([^{}]+)\}")  # in a path
 _LOCATIONS: tuple[Location, ...] = get_args(Location)  # of two parameters with one name, the first keeps it
 _BODY_KINDS: tuple[BodyKind, ...] = get_args(BodyKind)  # the first that an operation takes is sent
 # No model sets these: they carry credentials, frame the request, or turn it into another one.
-_RESERVED_HEADER = re.compile(
+_RESERVED_HEADER = lazy_pattern(
     r"(?i)accept(-encoding)?|content-(type|length|encoding)|(proxy-)?authorization|cookie|host|connection|te|upgrade"
     r"|expect|transfer-encoding|forwarded|x-forwarded-.*|x-(http-)?method(-override)?|x-(original|rewrite)-url"
 )
-_HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
-_UNUSUAL = re.compile(r"[^A-Za-z0-9_.-]+")  # some providers refuse these in an argument's name
+_HEADER_NAME = lazy_pattern(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
+_UNUSUAL = lazy_pattern(r"[^A-Za-z0-9_.-]+")  # some providers refuse these in an argument's name
 _LONGEST_NAME = 54  # leaves room for a location and a number within 64 characters
 
 

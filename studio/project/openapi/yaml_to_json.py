@@ -12,6 +12,7 @@ from msgspec import json
 from yaml._yaml import CParser
 
 from studio.errors import StudioError
+from studio.util.lazy import lazy_pattern
 
 _MAX_NESTING = 200
 _MAX_SIZE = 200_000_000  # in characters, with every alias written out
@@ -21,7 +22,7 @@ _WORDS = {
     **dict.fromkeys(("false", "False", "FALSE"), False),
     **dict.fromkeys(("null", "Null", "NULL", "~", ""), None),
 }
-_NUMBER = re.compile(r"[-+]?(0|[1-9]\d{0,99})(\.\d*)?([eE][-+]?\d{1,2})?", re.ASCII)
+_NUMBER = lazy_pattern(r"[-+]?(0|[1-9]\d{0,99})(\.\d*)?([eE][-+]?\d{1,2})?", re.ASCII)
 
 
 def yaml_to_json(data: bytes) -> bytes:

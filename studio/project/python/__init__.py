@@ -1,3 +1,12 @@
 """A project's Python files, read and never run."""
 
-__all__ = ["environment", "flow_code", "flow_files", "imports", "names", "program_code", "server_scripts"]
+__all__ = [
+    "environment",
+    "flow_code",
+    "flow_files",
+    "global_names",
+    "imports",
+    "names",
+    "program_code",
+    "server_scripts",
+]

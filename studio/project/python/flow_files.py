@@ -13,15 +13,15 @@ from studio.project.loading.sources import Source
 from studio.project.problems import Problem, UnknownName, problem_at
 from studio.project.python.annotations import Annotations
 from studio.project.python.imports import NOT_PYTHON, parse
-from studio.project.python.names import undefined_names
+from studio.util.lazy import lazy_pattern
 from studio.util.positions import line_end, line_starts
 
-_DEFINITION = re.compile(r"^(?:async[ \t]+)?def[ \t]+([^\W_]\w*)", re.MULTILINE)
-_HEADER = re.compile(r".*?\)[ \t]*(->[^:]*)?:", re.DOTALL)
+_DEFINITION = lazy_pattern(r"^(?:async[ \t]+)?def[ \t]+([^\W_]\w*)", re.MULTILINE)
+_HEADER = lazy_pattern(r".*?\)[ \t]*(->[^:]*)?:", re.DOTALL)
 _MAX_HEADER_LENGTH = 2000
 _MAX_UNDEFINED_NAMES = 20
 MAX_TOKENS = 200_000  # Python's parser takes up to a kilobyte for each
-_TOKEN = re.compile(r"\w+|[^\w \t]")
+_TOKEN = lazy_pattern(r"\w+|[^\w \t]")
 _Function = ast.FunctionDef | ast.AsyncFunctionDef
 
 
@@ -155,6 +155,8 @@ def _from_imports(text: str, module: ast.Module) -> Iterator[FromImport]:
 
 
 def _undefined_name_problems(path: str, text: str, module: ast.Module) -> Iterator[Problem]:
+    from studio.project.python.names import undefined_names  # pyflakes is slow to import
+
     for use, is_defined_elsewhere, in_reach in islice(undefined_names(module), _MAX_UNDEFINED_NAMES):
         start = offset_of(text, use)
         unknown = UnknownName(use.id, in_reach.suggestions(use.id))

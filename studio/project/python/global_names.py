@@ -3,10 +3,17 @@
 import ast
 from collections import deque
 from collections.abc import Iterable
+from functools import lru_cache
 
 from msgspec import Struct
 
-from studio.project.python.imports import is_type_checking_block
+from studio.project.python.imports import is_type_checking_block, parse
+from studio.util.lazy import lazy_pattern
+
+# With any of these, only running a file would tell which names it has.
+_DYNAMIC = lazy_pattern(
+    r"import[\s\\]*\*|\b(?:globals|locals|vars|exec|setattr|__getattr__|global_enum|sys\.modules)\b"
+)
 
 
 class GlobalName(Struct, frozen=True):
@@ -65,3 +72,11 @@ def _declared_global(statements: Iterable[ast.stmt]) -> list[str]:
             names += node.names
         pending += (child for child in ast.iter_child_nodes(node) if not isinstance(child, ast.expr))
     return names
+
+
+@lru_cache(maxsize=256)
+def importable_names(text: str) -> frozenset[str] | None:
+    """Collect the names that other files can import from valid Python. Give None if only running it would tell."""
+    if _DYNAMIC.search(text):
+        return None
+    return frozenset(global_names(parse(text)))

@@ -17,7 +17,6 @@ import ast
 import logging
 import os
 import posixpath
-import re
 import threading
 import warnings
 from collections import deque
@@ -26,11 +25,13 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from studio.util.lazy import lazy_pattern
+
 log = logging.getLogger(__name__)
 
 NOT_PYTHON = (SyntaxError, ValueError, RecursionError, MemoryError)
 PARSER_LOCK = threading.RLock()  # Python 3.11 counts the parser's depth in one place for all threads
-_IMPORT_ERROR = re.compile(r"\b(ImportError|ModuleNotFoundError)\b")
+_IMPORT_ERROR = lazy_pattern(r"\b(ImportError|ModuleNotFoundError)\b")
 
 # Gives the source at a path of the project, or None where there is no such file.
 ReadSource = Callable[[str], str | bytes | None]

@@ -1,25 +1,20 @@
-"""The names that a Python file defines, and those that it uses and never defines, which pyflakes finds."""
+"""The names that a Python file uses and never defines, which pyflakes finds."""
 
 import ast
 import logging
-import re
 import warnings
 from collections.abc import Iterator
-from functools import lru_cache
 from typing import Any, NamedTuple
 
 from pyflakes.checker import Builtin, Checker, ClassScope, ModuleScope
 from pyflakes.messages import UndefinedName
 
-from studio.project.python.global_names import global_names
-from studio.project.python.imports import PARSER_LOCK, parse
+from studio.project.python.imports import PARSER_LOCK
 from studio.util.spelling import nearest
 
 logger = logging.getLogger(__name__)
 
 _FUNCTIONS_THAT_DEFINE_NAMES = ("globals", "exec", "vars")
-# With any of these, only running a file would tell which names it has.
-_DYNAMIC = re.compile(r"import[\s\\]*\*|\b(?:globals|locals|vars|exec|setattr|__getattr__|global_enum|sys\.modules)\b")
 
 _MAX_SUGGESTIONS = 2
 _BUILT_IN_CUTOFF = 0.8  # among so many short built-ins, one is like almost any name
@@ -76,14 +71,6 @@ class _ScopeChecker(Checker):  # type: ignore[misc]
             elif scope is self.scope or not isinstance(scope, ClassScope):  # a method does not see its class's names
                 names.local.extend(reversed(scope))
         return names
-
-
-@lru_cache(maxsize=256)
-def importable_names(text: str) -> frozenset[str] | None:
-    """Collect the names that other files can import from valid Python. Give None if only running it would tell."""
-    if _DYNAMIC.search(text):
-        return None
-    return frozenset(global_names(parse(text)))
 
 
 def undefined_names(module: ast.Module) -> Iterator[UndefinedUse]:

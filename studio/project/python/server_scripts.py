@@ -1,6 +1,5 @@
 """The project's own script that an MCP server's command starts."""
 
-import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -9,11 +8,12 @@ from studio.project.loading.sources import Source
 from studio.project.problems import Problem
 from studio.project.python.flow_files import is_too_long, parse_python, syntax_problem
 from studio.project.python.imports import NOT_PYTHON
+from studio.util.lazy import lazy_pattern
 
-_RUNNER = re.compile(r"python[\d.]*|py|node|bun|tsx|bash|sh|uv|deno|fastmcp|mcp")
+_RUNNER = lazy_pattern(r"python[\d.]*|py|node|bun|tsx|bash|sh|uv|deno|fastmcp|mcp")
 # After any other word, a file may be an option's value, or lie in another folder or in a container.
 _PLAIN_WORDS = ("run", "python", "python3", "-u", "-B", "-I", "-O", "-q", "--quiet")
-_SCRIPT = re.compile(r"[^-$:][^$:]*\.(?:py|[cm]?js|ts|sh)")
+_SCRIPT = lazy_pattern(r"[^-$:][^$:]*\.(?:py|[cm]?js|ts|sh)")
 
 
 class ServerScript(Source, kw_only=True):

@@ -1,13 +1,12 @@
 """Which key table a file follows."""
 
-import re
-
 from studio.project.loading.layout import REFERENCE_ENDINGS
 from studio.project.schema.case_fields import CASE
 from studio.project.schema.fields import AGENT, CONFIG, REFERENCE, SKILL
 from studio.project.schema.types import ObjectType
+from studio.util.lazy import lazy_pattern
 
-_IN_AGENT = re.compile(r"(?:^|/)AI/Agents/[^/]+/(?:Subagents/[^/]+/)*(Evals/|References/)?")
+_IN_AGENT = lazy_pattern(r"(?:^|/)AI/Agents/[^/]+/(?:Subagents/[^/]+/)*(Evals/|References/)?")
 
 
 def is_markdown(path: str) -> bool:

@@ -40,12 +40,13 @@ from studio.project.yaml.tree import (
     is_unset,
     merge_sources,
 )
+from studio.util.lazy import lazy_pattern
 from studio.util.spelling import did_you_mean, nearest, one_of
 
 FLAGS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 # Thousands may be grouped, but only in threes and never after a lone 0, so that `0,500` is not misread.
-NUMBER = re.compile(r"[-+]?((\d[\d_]{0,30}|[1-9]\d{0,2}(,\d{3}){1,9})(\.\d*)?|\.\d+)([eE][-+]?\d+)?", re.ASCII)
-_JSON_NUMBER = re.compile(r"-?(0|[1-9]\d{0,99})(\.\d+)?([eE][-+]?\d{1,2})?|-?\.\d+", re.ASCII)
+NUMBER = lazy_pattern(r"[-+]?((\d[\d_]{0,30}|[1-9]\d{0,2}(,\d{3}){1,9})(\.\d*)?|\.\d+)([eE][-+]?\d+)?", re.ASCII)
+_JSON_NUMBER = lazy_pattern(r"-?(0|[1-9]\d{0,99})(\.\d+)?([eE][-+]?\d{1,2})?|-?\.\d+", re.ASCII)
 _NO_BREAK = " It holds a no-break space. Type an ordinary one."
 _MAX_PROBLEMS = 200  # in one file; hints are slow, and nobody reads further
 

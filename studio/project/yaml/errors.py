@@ -4,6 +4,7 @@ import re
 
 import yaml
 
+from studio.util.lazy import lazy_pattern
 from studio.util.positions import line_end
 
 _QUOTE = "If this is text, put it in quotes."
@@ -30,7 +31,7 @@ _PASTED = {
     r"^```": "This is a Markdown code fence, not YAML. Remove it, and the one that closes it.",
     r"^ *(?:-|(?:- +)?[\w-]+:)?\xa0": "This line has a no-break space, as pasted text can. Type an ordinary one.",
 }
-_CONFLICT = re.compile(r"^<{7} ", re.MULTILINE)
+_CONFLICT = lazy_pattern(r"^<{7} ", re.MULTILINE)
 
 
 def explain(error: yaml.YAMLError, text: str, data: bytes) -> tuple[int, str]:

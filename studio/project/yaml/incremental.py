@@ -11,7 +11,6 @@ after each cut stays in, and shows that the parser is still in the list there. S
       - edited     parsed
 """
 
-import re
 from bisect import bisect_left
 from collections import deque
 from collections.abc import Iterator
@@ -20,10 +19,11 @@ from operator import attrgetter
 from typing import NamedTuple
 
 from studio.project.yaml.tree import MAX_CHARACTERS, MAX_NODES, Document, Mapping, Node, Scalar, Sequence, parse_yaml
+from studio.util.lazy import lazy_pattern
 from studio.util.text_files import common_ends
 
 LONG = 50  # items
-_ANCHOR = re.compile(r"&(?<!\w&)[\w-]")
+_ANCHOR = lazy_pattern(r"&(?<!\w&)[\w-]")
 _START = attrgetter("start")
 _recent: deque[Document] = deque(maxlen=4)  # any of them is a right base for any text; a near one saves more
 

@@ -128,6 +128,20 @@ assert json.loads(ROUTES_FILE.read_bytes()) == current(), "Run: python scripts/l
     subprocess.run([sys.executable, "-c", program], check=True, cwd=Path(__file__).parents[3])
 
 
+def test_checking_loads_no_code_of_a_feature_that_the_project_lacks(tmp_path):
+    (tmp_path / "AI/Agents/desk").mkdir(parents=True)
+    (tmp_path / "AI/Agents/desk/agent.yaml").write_text("description: Desk\nsystem_prompt: Help.\n")
+    program = """
+import pathlib, sys
+from studio.analysis.diagnostics import check
+from studio.project.loading.loader import ProjectLoader
+check(ProjectLoader(pathlib.Path(sys.argv[1])).load())
+unused = {f"studio.project.{name}" for name in ("openapi", "eval_cases", "data_sets", "model_script")} | {"pyflakes"}
+assert not unused & sys.modules.keys(), unused & sys.modules.keys()
+"""
+    subprocess.run([sys.executable, "-c", program, tmp_path], check=True)
+
+
 def test_providers_are_checked_without_importing_litellm(tmp_path):
     shop(tmp_path, f"{CONFIG}  b: {{model: opnai/x}}\n  c: {{model: unheard-of}}")
     program = """

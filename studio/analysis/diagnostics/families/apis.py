@@ -13,13 +13,13 @@ from studio.analysis.diagnostics.registry import agent_check, project_check, yam
 from studio.project.definitions import ApiInterface, ToolDef
 from studio.project.loading.agent_builder import AgentNode, skill_subject
 from studio.project.loading.sources import ConfigSource, YamlSource, interface_subject
-from studio.project.openapi.operations import Operation
 from studio.project.problems import Problem, ProblemData, define_code
 from studio.project.snapshot import ProjectSnapshot
 from studio.project.uses import INPUT
 
 if TYPE_CHECKING:
     from studio.analysis.edits.changes import Change
+    from studio.project.openapi.operations import Operation
 
 INVALID_OPENAPI = define_code("invalid-openapi", "error", "The file of an API interface is not valid OpenAPI 3.")
 UNREAD_API_PATH = define_code(
@@ -82,7 +82,7 @@ def _mistakes(api: ApiInterface) -> Iterator[tuple[str, str, str]]:
         yield "base_url", INVALID_BASE_URL, f"`{api.openapi}` gives no whole address under `servers`. Add `base_url`."
 
 
-def _takes(operation: Operation, route: str) -> bool:
+def _takes(operation: "Operation", route: str) -> bool:
     """Whether a call of the operation can have this method and path."""
     fixed_parts = re.split(r"\{[^}]*\}", operation.route)
     return bool(re.fullmatch("[^?]+".join(map(re.escape, fixed_parts)), route))

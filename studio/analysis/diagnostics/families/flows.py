@@ -23,9 +23,10 @@ from studio.project.loading.resolver import SymbolKey
 from studio.project.problems import Problem, UnknownName, define_code, has_error, problem_at
 from studio.project.python.environment import has_own_packages_only, typed_commands
 from studio.project.python.flow_files import FlowSource, FromImport, TopLevelImport
+from studio.project.python.global_names import importable_names
 from studio.project.python.imports import ImportedName, ImportGraph
-from studio.project.python.names import importable_names
 from studio.project.snapshot import ProjectSnapshot
+from studio.util.lazy import lazy_pattern
 
 DUPLICATE_FLOW = define_code(
     "duplicate-flow", "error", "Two flows in one `Flows/` folder have the same name, and something uses it."
@@ -42,7 +43,7 @@ MISSING_NAME = define_code(
 
 fix(MISSING_NAME, "undefined-name")(use_suggestion)
 
-_DOTTED_NAME = re.compile(r"[\w.]+")
+_DOTTED_NAME = lazy_pattern(r"[\w.]+")
 
 
 def flow_subject(flow: FlowDef) -> str:

@@ -11,6 +11,7 @@ from studio.analysis.diagnostics.registry import file_check
 from studio.project.loading.sources import INTERFACE_SECTIONS, ConfigSource, Source
 from studio.project.problems import Problem, define_code, problem_at
 from studio.project.yaml.tree import Mapping, Node, Scalar, follow
+from studio.util.lazy import lazy_pattern
 
 KEY_IN_FILE = define_code(
     "key-in-file", "error", "An API key is written into a project file. Keep it in `.env` or the keyring."
@@ -34,20 +35,20 @@ _PREFIXES = (
     "github_pat_",
 )
 # A key has a long unbroken run that mixes letters and digits, which words joined by hyphens do not.
-_KEY = re.compile(
+_KEY = lazy_pattern(
     rf"(?<![\w-])(?:{'|'.join(_PREFIXES)})(?=[\w-]{{0,200}}?[A-Za-z0-9]{{16}})(?=[\w-]{{0,200}}?\d)[\w-]{{16,}}",
     re.ASCII,
 )
 # A table for `bytes.translate` that turns letters and digits into `a`, and all else into spaces.
 _RUNS = bytes(ord("a" if bytes([code]).isalnum() else " ") for code in range(256))
-_SECRET_FIELD = re.compile(r"(?i)(.*[_-])?(api[_-]?key|access[_-]key|secret([_-]key)?|token|password|authorization)")
+_SECRET_FIELD = lazy_pattern(r"(?i)(.*[_-])?(api[_-]?key|access[_-]key|secret([_-]key)?|token|password|authorization)")
 _SHORTEST_KEY = 8  # local servers take placeholders such as `none` and `ollama`
 _LONGEST_SETTING = 4000
-_NO_SECRET = re.compile(r"(?i)public|publishable|(?:sort|partition|primary|cache)[_-]?key|[_-](?:env|id|ur[il])$")
-_RANDOM = re.compile(r"(?<![A-Za-z0-9])(?=[A-Za-z]*\d+[A-Za-z]+\d)[A-Za-z0-9]{12}")
+_NO_SECRET = lazy_pattern(r"(?i)public|publishable|(?:sort|partition|primary|cache)[_-]?key|[_-](?:env|id|ur[il])$")
+_RANDOM = lazy_pattern(r"(?<![A-Za-z0-9])(?=[A-Za-z]*\d+[A-Za-z]+\d)[A-Za-z0-9]{12}")
 # Words, numbers, flags, paths, file names, addresses and placeholders.
-_ORDINARY = re.compile(r"[A-Za-z_.,/-]+|[\d.]+|(?:[-~./<${%]|\w:[/\\]|\w+://|arn:).*|.*\.[A-Za-z]{2,4}", re.DOTALL)
-_PLACEHOLDER = re.compile(r"[a-z_-]{1,15}|[A-Z_]+|[<${%*].*")  # such as `postgres` or `<password>`
+_ORDINARY = lazy_pattern(r"[A-Za-z_.,/-]+|[\d.]+|(?:[-~./<${%]|\w:[/\\]|\w+://|arn:).*|.*\.[A-Za-z]{2,4}", re.DOTALL)
+_PLACEHOLDER = lazy_pattern(r"[a-z_-]{1,15}|[A-Z_]+|[<${%*].*")  # such as `postgres` or `<password>`
 
 
 class _Candidate(NamedTuple):

@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING
 
 from studio.analysis.diagnostics.quick_fixes import Fix, FixContext, Steps, remove_key
 from studio.analysis.diagnostics.registry import yaml_fix
-from studio.project.schema.file_types import record_of
 from studio.project.schema.types import (
     Choice,
     Either,
@@ -171,6 +170,8 @@ def _record_at(context: FixContext, steps: Steps) -> ObjectType | None:
 
 
 def _kind_at(context: FixContext, steps: Steps) -> Kind | None:
+    from studio.project.schema.file_types import record_of
+
     kind: Kind | None = record_of(context.path)
     for step in steps:
         inner = kind_under(kind, step)

@@ -10,7 +10,6 @@ from datetime import date, timedelta
 from studio.analysis.diagnostics.environment import Environment
 from studio.analysis.diagnostics.families.models import written_models
 from studio.analysis.diagnostics.quick_fixes import Fix, FixContext, remove_key
-from studio.analysis.diagnostics.refused_params import refused_params
 from studio.analysis.diagnostics.registry import environment_check, project_check, yaml_fix
 from studio.models.prices import model_facts
 from studio.project.problems import Problem, ProblemData, define_code
@@ -36,7 +35,11 @@ class Successor(ProblemData, frozen=True):
 @project_check
 def check_params(project: ProjectSnapshot) -> Iterator[Problem]:
     with_params = [written for written in written_models(project) if written.interface.params]
-    thinking = _thinking_by_interface(project) if with_params else {}
+    if not with_params:
+        return
+    from studio.analysis.diagnostics.refused_params import refused_params
+
+    thinking = _thinking_by_interface(project)
     for written in with_params:
         interface = written.interface
         always = refused_params(interface, thinks=False)

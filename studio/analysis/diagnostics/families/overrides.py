@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 from studio.analysis.diagnostics.quick_fixes import use_suggestion
 from studio.analysis.diagnostics.registry import fix, project_check
-from studio.project.eval_cases import cases_of
 from studio.project.loading.agent_builder import AgentNode
 from studio.project.loading.sources import INTERFACE_SECTIONS, ConfigSource
 from studio.project.problems import Problem, UnknownName, define_code
@@ -71,6 +70,8 @@ def _interfaces_in(sources: list[ConfigSource]) -> list[_Interface]:
 
 
 def _interfaces_in_use(project: ProjectSnapshot) -> set[_Interface]:
+    from studio.project.eval_cases import cases_of
+
     models = [name for case in cases_of(project) for name in (case.judge_model, *case.models)]
     for interface in project.team.config.llm_interfaces.values():
         models += interface.fallback

@@ -12,6 +12,7 @@ from studio.project.definitions import OFFERED_BY, AgentDef
 from studio.project.loading.agent_builder import AgentNode
 from studio.project.problems import Problem, ProblemData, UnknownName, define_code, problem_at
 from studio.project.snapshot import ProjectSnapshot
+from studio.util.lazy import lazy_pattern
 
 logger = logging.getLogger(__name__)
 
@@ -24,14 +25,14 @@ PROMPT_NAMES_MISSING = define_code(
 
 fix(PROMPT_NAMES_MISSING)(use_suggestion)
 
-_QUOTED = re.compile(r"(?<!`)`([A-Za-z][\w-]{0,99})`(?!`)")
+_QUOTED = lazy_pattern(r"(?<!`)`([A-Za-z][\w-]{0,99})`(?!`)")
 # Backticks also hold tables, columns and values. Only these words around them say that an agent is meant, as in
 # "hand the question over to `billing`" and "the `billing` sub-agent".
-_WORDS_BEFORE = re.compile(
+_WORDS_BEFORE = lazy_pattern(
     r"(?i)\b(sub-?agent( named| called)?|(delegate|hand[ -]?(off|over)|hand( [\w']+){1,3} (off|over))"
     r"`?( [\w',]+){0,5} to( the)?) \Z"
 )
-_WORDS_AFTER = re.compile(r"(?i)\s(sub-?agent)\b")
+_WORDS_AFTER = lazy_pattern(r"(?i)\s(sub-?agent)\b")
 _LOOK_BEHIND = 80  # characters
 
 

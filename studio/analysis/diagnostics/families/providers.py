@@ -3,7 +3,6 @@
 Importing litellm takes seconds, so its lists are in `litellm_routes.json`, which `scripts/litellm_routes.py` writes.
 """
 
-import re
 from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
@@ -18,6 +17,7 @@ from studio.models.prices import model_facts
 from studio.project.definitions import LlmInterface
 from studio.project.problems import Problem, UnknownName, define_code
 from studio.project.snapshot import ProjectSnapshot
+from studio.util.lazy import lazy_pattern
 from studio.util.spelling import nearest
 
 NO_PROVIDER = define_code(
@@ -34,9 +34,9 @@ fix(NO_PROVIDER, UNKNOWN_PROVIDER)(use_suggestion)
 
 ROUTES_FILE = Path(__file__).with_name("litellm_routes.json")
 _COMMON_PROVIDERS = ("anthropic", "gemini", "groq", "mistral", "ollama", "ollama_chat", "openai", "openrouter")
-_ROUTED_BY_SHAPE = re.compile(r"^(?:claude-|ft:gpt-|jev-|amazon_nova)|anthropic\.claude-")  # bare names in no list
-_REPLICATE_VERSION = re.compile(r":\w{64}$")
-_HOST = re.compile(r"(?:\w+://)?(?:[^/]*@)?([\w.-]*)")
+_ROUTED_BY_SHAPE = lazy_pattern(r"^(?:claude-|ft:gpt-|jev-|amazon_nova)|anthropic\.claude-")  # bare names in no list
+_REPLICATE_VERSION = lazy_pattern(r":\w{64}$")
+_HOST = lazy_pattern(r"(?:\w+://)?(?:[^/]*@)?([\w.-]*)")
 
 
 class Routes(msgspec.Struct, frozen=True):

@@ -15,6 +15,7 @@ from studio.project.problems import CODES, Problem, UnknownName, define_code
 from studio.project.schema.types import SpannedStr
 from studio.project.snapshot import ProjectSnapshot
 from studio.project.yaml.tree import Mapping, Node, Scalar, Sequence, follow
+from studio.util.lazy import lazy_pattern
 from studio.util.positions import line_and_column, line_end, line_starts
 
 logger = logging.getLogger(__name__)
@@ -29,9 +30,9 @@ yaml_fix(UNKNOWN_CODE, CANNOT_SILENCE)(remove_entry)
 
 _RETIRED_CODES = ("reference-front-matter",)  # projects may still silence these
 _MARKER = "studio:"
-_CODE = re.compile(r"\w+(?:-\w+)*")
-_COMMENT = re.compile(rf"(?P<opener>#|<!--)[ \t]*studio:[ \t]*ignore\b:?(?P<codes>(?:[ \t,]+{_CODE.pattern})*)")
-_NO_CONTENT = re.compile(r"\s*(#|<!--|@|---|$)")
+_CODE = lazy_pattern(r"\w+(?:-\w+)*")
+_COMMENT = lazy_pattern(rf"(?P<opener>#|<!--)[ \t]*studio:[ \t]*ignore\b:?(?P<codes>(?:[ \t,]+{_CODE.pattern})*)")
+_NO_CONTENT = lazy_pattern(r"\s*(#|<!--|@|---|$)")
 _YAML_SOURCES = (YamlSource, ScriptSource)
 
 

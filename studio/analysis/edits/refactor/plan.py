@@ -17,12 +17,13 @@ from studio.project.loading.resolver import Reference
 from studio.project.loading.sources import AgentSource, MarkdownSource, Source, YamlSource, front_matter
 from studio.project.snapshot import ProjectSnapshot
 from studio.project.yaml.tree import Mapping, Node, Scalar, Sequence, follow, parse_yaml
+from studio.util.lazy import lazy_pattern
 from studio.util.positions import line_and_column, line_end, line_starts
 
 PROSE_KEYS = ("description", "system_prompt", "response_prompt", "constraints", "prompt", "tool_description")
 _HIDES_WHOLE_FILE = ("yaml-syntax", "unreadable-file", "limit-exceeded", "front-matter")
 _HIDES_ONE_ENTRY = ("wrong-type", "duplicate-key", "unknown-key")
-_ENTRY_LINES = re.compile(r"( *).*(?:\n(?:\1[ -].*| *(?:#.*)?$))*", re.MULTILINE)
+_ENTRY_LINES = lazy_pattern(r"( *).*(?:\n(?:\1[ -].*| *(?:#.*)?$))*", re.MULTILINE)
 
 
 class Mention(Struct, frozen=True, order=True):

@@ -35,14 +35,15 @@ from studio.analysis.edits.yaml.nodes import (
 from studio.analysis.edits.yaml.source_text import Comment, SourceText
 from studio.analysis.edits.yaml.writer import Writer, inline
 from studio.project.yaml.tree import Alias, Mapping, Node, Scalar, Sequence
+from studio.util.lazy import lazy_pattern
 from studio.util.positions import line_end
 
-_UP_TO_DASH = re.compile(r"(?:\s|#.*+|[&!]\S*+)*+(?=-)")
-_ANCHORS_AND_TAGS = re.compile(r"(?:[&!]\S*\s+)*")
+_UP_TO_DASH = lazy_pattern(r"(?:\s|#.*+|[&!]\S*+)*+(?=-)")
+_ANCHORS_AND_TAGS = lazy_pattern(r"(?:[&!]\S*\s+)*")
 # A key with nothing after its colon, any comment lines, and the key's own indentation on the next line.
 _PARENT_KEY = r"^( *)[^\s#-].*:[ \t]*(?: #.*)?\n(?: *(?:#.*)?\n)*+\1"
-_NESTED_KEY = re.compile(_PARENT_KEY + r"(?P<indent> +)[^\s#-]", re.MULTILINE)
-_NESTED_DASH = re.compile(_PARENT_KEY + r"(?P<indent> *)- ", re.MULTILINE)
+_NESTED_KEY = lazy_pattern(_PARENT_KEY + r"(?P<indent> +)[^\s#-]", re.MULTILINE)
+_NESTED_DASH = lazy_pattern(_PARENT_KEY + r"(?P<indent> *)- ", re.MULTILINE)
 
 
 class Replacement(NamedTuple):

@@ -5,10 +5,11 @@ from typing import NamedTuple
 
 from studio.analysis.edits.yaml.nodes import is_block, is_block_scalar, walk
 from studio.project.yaml.tree import Mapping, Node, Scalar, Sequence
+from studio.util.lazy import lazy_pattern
 from studio.util.positions import line_end
 
-_COMMENT = re.compile(r"(?:^[ \t]*|[ \t]+)#.*", re.MULTILINE)
-_KEEPS_BLANK_LINES = re.compile(r"([&!]\S+\s+)*[|>]\d?\+")  # the header of a `|+` or `>+` block
+_COMMENT = lazy_pattern(r"(?:^[ \t]*|[ \t]+)#.*", re.MULTILINE)
+_KEEPS_BLANK_LINES = lazy_pattern(r"([&!]\S+\s+)*[|>]\d?\+")  # the header of a `|+` or `>+` block
 
 
 class Comment(NamedTuple):

@@ -7,8 +7,9 @@ from msgspec import Struct
 from studio.analysis.edits.yaml.nodes import BLOCK_SCALAR_STYLES, entries_of, is_block
 from studio.project.schema.reader import FLAGS
 from studio.project.yaml import tree
+from studio.util.lazy import lazy_pattern
 
-_PLAIN = re.compile(r"(?:[^\W\d]|\.\.?/)(?:[^:#]|:(?=[^ ])|(?<! )#)*(?<! )")
+_PLAIN = lazy_pattern(r"(?:[^\W\d]|\.\.?/)(?:[^:#]|:(?=[^ ])|(?<! )#)*(?<! )")
 _ESCAPES = {"\\": "\\\\", '"': '\\"', "\n": "\\n", "\t": "\\t"}
 _FOLD_WIDTH = 100
 
