@@ -84,10 +84,7 @@ def open_store(project: Path) -> Store:
     from studio.store.opening import store_of  # slow to import, and many commands use no history
 
     store = store_of(project)
-    try:
-        store.journal.upgrade(progress_printer("Upgrading the history to this version's format"))
-    except JournalError as error:  # whatever needs the history tries again, and reports this in its own way
-        log.debug("The history was not upgraded: %s", error)
+    _upgrade(store.journal)
     return store
 
 
@@ -95,27 +92,40 @@ def recovered_store(project: Path) -> Store:
     """Give the project's history with any crashed turn closed, so that nothing dead is shown as running."""
     _require_folder(project)
     store = open_store(project)
-    journal = store.journal
+    _clean_up(store.journal)
+    return store
+
+
+def open_journal(project: Path, url: str | None = None, *, erases: bool = False) -> Journal:
+    """Give the project's history as `recovered_store` does or, with a URL, the shared one, to run no turn on.
+
+    A shared history refuses every write, unless the command `erases`.
+    """
+    from studio.store.opening import journal_of, shared_journal
+
+    _require_folder(project)
+    if url is not None:
+        return shared_journal(url, read_only=not erases)
+    journal = journal_of(project)
+    _upgrade(journal)
+    _clean_up(journal)
+    return journal
+
+
+def _upgrade(journal: Journal) -> None:
+    try:
+        journal.upgrade(progress_printer("Upgrading the history to this version's format"))
+    except JournalError as error:  # whatever needs the history tries again, and reports this in its own way
+        log.debug("The history was not upgraded: %s", error)
+
+
+def _clean_up(journal: Journal) -> None:
     try:
         clean_up(journal)
     except JournalError as error:  # a history that cannot be written can still be read
         log.debug("The history was not cleaned up: %s", error)
         if has_abandoned_work(journal):
             eprint(f"Work that was cut off cannot be closed yet. {error}")
-    return store
-
-
-def open_journal(project: Path, url: str | None = None, *, erases: bool = False) -> Journal:
-    """Give the journal of `recovered_store` or, with a URL, the shared history, for a command that runs no turn.
-
-    A shared history refuses every write, unless the command `erases`.
-    """
-    if url is None:
-        return recovered_store(project).journal
-    from studio.store.opening import shared_journal
-
-    _require_folder(project)
-    return shared_journal(url, read_only=not erases)
 
 
 def _require_folder(project: Path) -> None:

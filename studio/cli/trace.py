@@ -84,7 +84,8 @@ def _print_step(journal: JournalReader, turn: Turn, span_id: str, as_json: bool)
 
 
 def _pieces(step: dict[str, Any]) -> Pieces:
-    return with_list(step, "children", map(_pieces, step["children"]))
+    children = step["children"]
+    return with_list(step, "children", map(_pieces, children)) if children else [json.encode(step)]
 
 
 def _export(journal: Journal, turn: Turn, options: Namespace) -> int:

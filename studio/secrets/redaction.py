@@ -168,7 +168,7 @@ class Masker:
         if isinstance(value, str):
             return self._text_or_json(value)
         if isinstance(value, dict):
-            return {self.name(name): self._member(name, item) for name, item in value.items()}
+            return self._object(value)
         if isinstance(value, (list, tuple)):
             return [self.data(item) for item in value]
         if isinstance(value, (int, float)) and str(value) in self._finder.values:
@@ -185,15 +185,14 @@ class Masker:
             return [self.wording(item) for item in value]
         return value
 
-    def _member(self, name: str, value: Any) -> Any:
-        if self._fields.holds(name, value) or self._is_password(name, value):
-            return MASK
-        return self.data(value)
-
-    def _is_password(self, name: str, value: Any) -> bool:
-        if self._mask_passwords is None or not isinstance(value, str | int):
-            return False
-        return self._mask_passwords(f"{name}={value}") == f"{name}={MASK}"
+    def _object(self, members: dict[str, Any]) -> dict[str, Any]:
+        masked = {}
+        for name, value in members.items():
+            is_hidden = self._fields.holds(name, value)
+            if self._mask_passwords and not is_hidden and isinstance(value, (str, int)):
+                is_hidden = self._mask_passwords(f"{name}={value}") == f"{name}={MASK}"
+            masked[self.name(name)] = MASK if is_hidden else self.data(value)
+        return masked
 
     def _masked_text_or_json(self, text: str) -> str:
         parsed = parsed_json(text)

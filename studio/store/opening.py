@@ -7,7 +7,6 @@ from studio.errors import StudioError
 from studio.store.journal import HISTORY_FOLDER, Journal
 from studio.store.protocol import Store
 from studio.store.sqlite.journal import SqliteJournal
-from studio.store.sqlite.store import SqliteStore
 
 if TYPE_CHECKING:
     from studio.store.postgres.store import PostgresStore
@@ -15,7 +14,7 @@ if TYPE_CHECKING:
 
 def store_of(project_root: Path) -> Store:
     """Give a project's history for code on an event loop. Nothing is opened until it is used."""
-    return SqliteStore(SqliteJournal(project_root / HISTORY_FOLDER))
+    return _store_on(SqliteJournal(project_root / HISTORY_FOLDER))
 
 
 def journal_of(project_root: Path, *, read_only: bool = False, bulk: bool = False) -> Journal:
@@ -69,4 +68,10 @@ def missing_extra(package: str | None = None) -> StudioError:
 
 def memory_store() -> Store:
     """Give an empty history that is gone when it is closed."""
-    return SqliteStore(SqliteJournal(None))
+    return _store_on(SqliteJournal(None))
+
+
+def _store_on(journal: SqliteJournal) -> Store:
+    from studio.store.sqlite.store import SqliteStore  # it imports asyncio, which commands that only read do not need
+
+    return SqliteStore(journal)

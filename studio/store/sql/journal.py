@@ -158,8 +158,8 @@ class SqlJournal(ABC):
     @abstractmethod
     def put_turn(self, turn: Turn) -> None: ...
 
-    def add_turn(self, turn: Turn) -> None:
-        self.put_turn(turn)
+    @abstractmethod
+    def add_turn(self, turn: Turn) -> None: ...
 
     @abstractmethod
     def put_task(self, task: Task, *, working: bool = False) -> None: ...
@@ -541,7 +541,7 @@ class SqlJournal(ABC):
         for data in records.blobs.values():
             self._put_blob(records.chat.id, digest_of(data), data)
         for turn in records.turns:
-            self.put_turn(turn)
+            self.add_turn(turn)
         for task in records.tasks:
             self.put_task(task)
         self.put_step_rows(rows)

@@ -133,12 +133,19 @@ class SqliteJournal(SqlJournal):
 
     def put_turn(self, turn: Turn) -> None:
         with self.database.writing() as connection:
-            owner = self._leases.acquire() if turn.status == "running" else None
-            state = (owner, turn.status, turn.task_id, encode(turn.usage), encode(turn).decode())
-            if connection.execute(_UPDATE_TURN, (*state, turn.id, turn.chat_id)).rowcount:
+            if connection.execute(_UPDATE_TURN, self._turn_values(turn)).rowcount:
                 connection.execute(_DROP_STOP_REQUESTS, (turn.id,))
             else:
-                connection.execute(_INSERT_TURN, (*state, turn.id, turn.chat_id, turn.number, turn.started))
+                self.add_turn(turn)
+
+    def add_turn(self, turn: Turn) -> None:
+        with self.database.writing() as connection:
+            connection.execute(_INSERT_TURN, (*self._turn_values(turn), turn.number, turn.started))
+
+    def _turn_values(self, turn: Turn) -> tuple[object, ...]:
+        """Give the parameters of `_UPDATE_TURN`, with which those of `_INSERT_TURN` begin."""
+        owner = self._leases.acquire() if turn.status == "running" else None
+        return owner, turn.status, turn.task_id, encode(turn.usage), encode(turn).decode(), turn.id, turn.chat_id
 
     def put_task(self, task: Task, *, working: bool = False) -> None:
         with self.database.writing() as connection:

@@ -30,9 +30,12 @@ def write_step_rows(connection: sqlite3.Connection, rows: StepRows) -> None:
     for start in range(0, len(rows.values), size):
         values = rows.values[start : start + size]
         connection.execute(put_steps_sql(len(values) // STEP_WIDTH), values)
+    written = set()  # the turns of a whole chat mostly have the same blobs
     for use, data in rows.blobs.items():
         connection.execute(_USE_BLOB, use)
-        write_blob(connection, use.digest, data)
+        if use.digest not in written:
+            write_blob(connection, use.digest, data)
+            written.add(use.digest)
     for use, piece in rows.pieces.items():
         if connection.execute(_USE_BLOB, use).rowcount:
             write_blob(connection, use.digest, piece)

@@ -22,9 +22,8 @@ from msgspec import Struct
 
 from studio.core import step_path
 from studio.core.chat_format import tool_json
-from studio.core.messages import HistoryItem, Message, NoteRef, ToolSchema
+from studio.core.messages import HistoryItem, Message, StepRef, ToolSchema
 from studio.core.records import Span
-from studio.core.step_path import StepPath
 from studio.core.steps import ModelCall, Step, expect, flow_of, inputs_of
 from studio.core.trace_format import input_json, output_json
 from studio.core.usage import NO_USAGE
@@ -99,19 +98,20 @@ class Side:
 
     def __init__(self, journal: JournalReader, trace_id: str) -> None:
         self.turn = journal.turn(trace_id)
-        self._steps = journal.steps(trace_id)
-        if not self._steps:
+        steps = journal.steps(trace_id)
+        if not steps:
             raise StudioError(f"The turn {trace_id} has no steps.")
-        self.tree = SpanTree([step.span for step in self._steps.values()])
+        self._steps = {step.span.id: step for step in steps.values()}
+        self.tree = SpanTree([step.span for step in steps.values()])
         self._history = History(journal, self.turn.chat_id)
-        self._history.use(self.turn, self._steps)
+        self._history.use(self.turn, steps)
         self._message_lines = once_each(_message_lines)
         self._tool_lines = once_each(_tool_lines)
-        self._requests: dict[StepPath, _RequestHashes] = {}  # by path, like `_replies`
-        self._replies: dict[StepPath, int] = {}
+        self._requests: dict[str, _RequestHashes] = {}  # by span id, like `_replies`
+        self._replies: dict[str, int] = {}
         self.fingerprints: dict[str, _Fingerprint] = {}
         calls = []
-        for step in self._steps.values():
+        for step in steps.values():
             if isinstance(step, ModelCall):
                 calls.append(step)
             else:
@@ -174,7 +174,7 @@ class Side:
         return same_result, same_input, identity, identity
 
     def _step(self, span: Span) -> Step:
-        return self._steps[span.path]
+        return self._steps[span.id]
 
     def _fingerprint(self, step: Step) -> _Fingerprint:
         span = step.span
@@ -188,9 +188,8 @@ class Side:
     def _model_fingerprint(self, step: ModelCall) -> _Fingerprint:
         request = self._request_hashes(step)
         reply = hash(message_text(step.output)) if step.output else 0
-        path = step.path
-        self._requests[path] = request
-        self._replies[path] = reply
+        self._requests[step.span.id] = request
+        self._replies[step.span.id] = reply
         given = hash((request, step.model, canonical(step.input.params)))
         return _Fingerprint(step.span.name, given, hash((reply, step.error or None)), step.span.status)
 
@@ -200,7 +199,7 @@ class Side:
         Messages are chained, as in `hash((hash((0, first)), second))`, so both ways give the same value.
         """
         request = step.input
-        before = self._requests.get(StepPath(request.follows or ""))
+        before = self._requests.get(self.turn.id + request.follows) if request.follows else None
         added = [self._message_hash(item) for item in request.add] if before else []
         if before and None not in added:
             messages = before.messages
@@ -219,14 +218,12 @@ class Side:
 
     def _message_hash(self, item: HistoryItem) -> int | None:
         """Give a hash of the message. None for one that only the chat's history holds."""
-        if isinstance(item, Message):
-            return hash(message_text(item))
-        if isinstance(item, NoteRef) or item.turn is not None:
+        if not isinstance(item, StepRef):
+            return hash(message_text(item)) if isinstance(item, Message) else None
+        span_id = self.turn.id + item.path
+        if item.turn is not None or span_id not in self._steps:
             return None
-        path = StepPath(item.path)
-        if path not in self._steps:
-            return None
-        return self._replies.get(path) or hash(message_text(message_of(self._steps[path])))
+        return self._replies.get(span_id) or hash(message_text(message_of(self._steps[span_id])))
 
 
 class Comparison:

@@ -5,7 +5,7 @@ from typing import Literal
 
 from msgspec import Struct, json
 
-from studio.core.messages import FilePart, ImagePart, Message
+from studio.core.messages import Attachment, Message, ToolCallPart
 from studio.util.diffs import diff_blocks
 
 CONTEXT = 2  # unchanged lines that are shown on each side of a change
@@ -32,9 +32,13 @@ def message_text(message: Message) -> str:
     lines = [f"{message.role.capitalize()}:"]
     if text := message.text:
         lines.append(text)
-    lines += [f"[{part.name} {part.blob.sha256}]" for part in message.parts if isinstance(part, ImagePart | FilePart)]
-    lines += [f"→ {call.name} {canonical(call.parsed_arguments()).decode()}" for call in message.tool_calls]
-    return "\n".join(lines)
+    calls = []
+    for part in message.parts:
+        if isinstance(part, ToolCallPart):
+            calls.append(f"→ {part.name} {canonical(part.parsed_arguments()).decode()}")
+        elif isinstance(part, Attachment):
+            lines.append(f"[{part.name} {part.blob.sha256}]")
+    return "\n".join(lines + calls)
 
 
 def lines_of(text: str) -> list[str]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, assert_never, get_args
+from typing import Any, get_args
 
 from msgspec import Struct
 from msgspec.structs import asdict, replace
@@ -11,9 +11,7 @@ from studio.core.failures import Failure
 from studio.core.follow_ups import FollowUps
 from studio.core.messages import (
     Attachment,
-    FilePart,
     HistoryItem,
-    ImagePart,
     Message,
     Part,
     ReasoningPart,
@@ -96,19 +94,15 @@ class Rewriter:
         return self.message(item) if isinstance(item, Message) else item
 
     def _part(self, part: Part) -> Part:
-        match part:
-            case TextPart():
-                return TextPart(self.data(part.text))
-            case ImagePart() | FilePart():
-                return self.attachments((part,))[0]
-            case ToolCallPart():
-                return replace(part, arguments=self.data(part.arguments))
-            case ToolResultPart():
-                return replace(part, text=self.data(part.text), notice=self.data(part.notice))
-            case ReasoningPart():
-                return replace(part, model=self.wording(part.model), state=self.wording(part.state))
-            case _:
-                assert_never(part)
+        if isinstance(part, TextPart):
+            return TextPart(self.data(part.text))
+        if isinstance(part, ToolCallPart):
+            return replace(part, arguments=self.data(part.arguments))
+        if isinstance(part, ToolResultPart):
+            return replace(part, text=self.data(part.text), notice=self.data(part.notice))
+        if isinstance(part, ReasoningPart):
+            return replace(part, model=self.wording(part.model), state=self.wording(part.state))
+        return self.attachments((part,))[0]
 
     def _field(self, name: str, value: Any) -> Any:
         if name in ("unparsed", "replaced"):  # their keys are not names of fields
@@ -160,8 +154,8 @@ class Rewriter:
         return replace(
             request,
             add=list(map(self._history_item, request.add)),
-            system=self.wording(request.system),
+            system=request.system and self.wording(request.system),
             tools=tools,
-            setup=self.wording(request.setup),
-            params=self.wording(request.params),
+            setup=request.setup and self.wording(request.setup),
+            params=request.params and self.wording(request.params),
         )
