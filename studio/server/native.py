@@ -22,6 +22,7 @@ from studio.server.turn_manager import TurnManager
 from studio.server.uploads import AttachmentBody
 from studio.server.users import UsersApi
 from studio.store.errors import JournalError
+from studio.store.journal import Journal
 
 log = logging.getLogger(__name__)
 
@@ -146,15 +147,18 @@ class NativeApi:
     async def _trace(self, request: web.Request) -> web.Response:
         if writes := self._runtime.flush():
             await writes
-        store = self._runtime.store
         trace_id = request.match_info["id"]
-        if await store.read(lambda journal: journal.is_light(trace_id)):  # sooner done than a process is started
-            encoded = await store.read(public.encoded_trace, trace_id)
-        else:
+        encoded = await self._runtime.store.read(_encoded_if_light, trace_id)
+        if encoded is None:
             encoded = await self._turn_manager.query_worker.ask(public.encoded_trace, trace_id)
         if encoded:
             return json_response(Raw(encoded))
         raise HttpError(404, "trace_not_found", "There is no such trace.")
+
+
+def _encoded_if_light(journal: Journal, trace_id: str) -> bytes | None:
+    """Encode a trace if that is sooner done than a process is started."""
+    return public.encoded_trace(journal, trace_id) if journal.is_light(trace_id) else None
 
 
 def _agent_json(agent: AgentDef) -> shapes.AgentJson:

@@ -131,11 +131,11 @@ def chat_json(history: Journal, chat_id: str) -> dict[str, Any]:
     }
 
 
-def encoded_trace(journal: Journal, trace_id: str) -> bytes | None:
-    """Encode a trace as a JSON tree. None if there is no such trace."""
+def encoded_trace(journal: Journal, trace_id: str) -> bytes:
+    """Encode a trace as a JSON tree. Empty if there is no such trace."""
     steps = MaskedJournal(journal).steps(trace_id)
     if not steps:
-        return None
+        return b""
     return json.encode(nested_json(steps, partial(_step_json, _staff_only(steps))))
 
 
