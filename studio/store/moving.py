@@ -21,7 +21,7 @@ from studio.store.opening import moved_files
 from studio.store.postgres.blobs import BlobUse, put_blobs
 from studio.store.postgres.journal import CHAT_COLUMNS, TASK_COLUMNS, TURN_COLUMNS, PostgresJournal
 from studio.store.retention import clean_up
-from studio.store.sql.journal import AT_WORK
+from studio.store.sql.lists import AT_WORK
 from studio.store.sql.rows import STEP_COLUMNS
 from studio.store.sqlite.connections import connect, explain
 from studio.store.sqlite.journal import SqliteJournal

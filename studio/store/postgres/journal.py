@@ -11,7 +11,9 @@ from studio.store.postgres import blobs
 from studio.store.postgres.database import Database
 from studio.store.postgres.schema import Prepare
 from studio.store.postgres.step_rows import write_step_rows
-from studio.store.sql.journal import AT_WORK, Dialect, SqlJournal
+from studio.store.sql.journal import SqlJournal
+from studio.store.sql.lists import AT_WORK
+from studio.store.sql.queries import Dialect
 from studio.store.sql.rows import StepRows, encode
 
 _DELETED_AT_ONCE = 1000

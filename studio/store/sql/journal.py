@@ -1,113 +1,61 @@
-"""The queries of a journal that are the same in every database.
-
-They are written with SQLite's placeholders, `?` and `?1`. A `Dialect` has the expressions that differ.
-"""
+"""The lookups and writes of a journal that are the same in every database. `lists.py` has its other queries."""
 
 import math
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from abc import abstractmethod
+from collections.abc import Callable, Collection, Iterable
 from contextlib import AbstractContextManager
 from copy import copy
 from pathlib import Path
-from typing import Any, Protocol, Self
+from typing import Any, Self
 
-from msgspec import Struct
 from msgspec.structs import astuple
 
 from studio.core.large_values import LargeValue
 from studio.core.messages import ToolSchema
-from studio.core.records import EXPERIMENT_ORIGIN, OPEN, CaseVerdict, Chat, Span, Task, Turn, TurnStatus
-from studio.core.step_path import BACKGROUND_CHILD, StepPath, trace_id_of
+from studio.core.records import OPEN, CaseVerdict, Chat, Span, Task, Turn
+from studio.core.step_path import StepPath, trace_id_of
 from studio.core.steps import FlowStep, ModelCall, Step, Steps
-from studio.core.usage import Usage
 from studio.errors import StudioError
 from studio.store import intents
 from studio.store.errors import damaged
 from studio.store.journal import (
     ALL_DEPTHS,
-    ChatQuery,
     ChatRecords,
-    CountedSpans,
     KeyedRequest,
     OnUpgrade,
     StopRequest,
-    TurnSummary,
-    TurnTexts,
     has_abandoned_work,
 )
 from studio.store.sql import large_steps
-from studio.store.sql.rows import StepRows, digest_of, read_step, record_reader
+from studio.store.sql.lists import SqlLists
+from studio.store.sql.queries import Dialect
+from studio.store.sql.rows import StepRows, digest_of, read_chat, read_span, read_step, record_reader
 
 _LIGHT_STEPS = 2_500
 _LIGHT_BYTES = 2_000_000
-_TRACES_AT_ONCE = 200
 _NO_LIMIT = 1 << 62
 _CACHED_REQUEST_PARTS = 64
 
-_HAS_BACKGROUND_RUN = f"""EXISTS (SELECT 1 FROM steps
-    WHERE trace_id = turns.id AND depth > 1 AND key LIKE '%.{BACKGROUND_CHILD.segment}')"""
 _KEYED_REQUEST = "key, fingerprint, chat_id, trace_id, task_id"
 _STEP = "span, system, tools, payload"
-AT_WORK = "SELECT chat_id FROM turns WHERE owner IS NOT NULL UNION SELECT chat_id FROM tasks WHERE owner IS NOT NULL"
 
-_read_chat = record_reader(Chat)
 _read_turn = record_reader(Turn)
 _read_task = record_reader(Task)
-_read_span = record_reader(Span)
-_read_usage = record_reader(Usage)
-_read_texts = record_reader(TurnTexts)
 _read_listing = record_reader(large_steps.Listing)
 _read_system = record_reader(str)
 _read_tools = record_reader(list[ToolSchema])
 _read_inputs = record_reader(list[Any])
 
 
-class Written(Protocol):
-    @property
-    def rowcount(self) -> int: ...
-
-
-class SqlDatabase(Protocol):
-    """The connections to a history, for any thread."""
-
-    def rows(self, sql: str, parameters: Sequence[Any] = ()) -> list[Any]: ...
-
-    def write(self, sql: str, parameters: Sequence[Any] = ()) -> Written: ...
-
-    def snapshot(self) -> AbstractContextManager[object]: ...
-
-    def transaction(self) -> AbstractContextManager[object]: ...
-
-
-class Dialect(Struct, frozen=True, kw_only=True):
-    """The pieces of SQL that each database spells in its own way."""
-
-    listed: str  # a subquery that gives the texts of one parameter
-    as_list: Callable[[list[str]], object]  # makes that parameter
-    trace_is_kept: str  # false for a deleted trace, named by `{}`, whose steps are still to be erased
-    unindexed: str  # the text column `{}`, spelled so that the planner uses no index on it
-    is_run: str  # of a step that has a subject
-    is_no_experiment: str
-    chat_origin: str
-    chat_created: str
-    chat_verdict: str
-    turn_rating: str
-    is_of_user: str  # of a chat
-    user_values: Callable[[str], list[object]]  # makes the parameters of that
-    turn_awaits_staff: str
-    task_awaits_staff: str
-
-
-class SqlJournal(ABC):
+class SqlJournal(SqlLists):
     """A `Journal`, and inside a transaction the `Records` of an intent. Those two describe its methods."""
 
-    database: SqlDatabase
     url: str | None = None
 
     def __init__(self, dialect: Dialect, name: str = "this project's history") -> None:
         """`name` is what messages call it."""
+        super().__init__(dialect)
         self.released: set[str] = set()  # the ids of this journal's own turns and tasks that it has given up
-        self._sql = dialect
         self._name = name
         self._of_trace = f"trace_id = ?1 AND {dialect.trace_is_kept.format('?1')}"
         self._decodes_large_values = True
@@ -178,7 +126,7 @@ class SqlJournal(ABC):
 
     def chat(self, chat_id: str) -> Chat:
         if record := self._value("SELECT record FROM chats WHERE id = ?", chat_id):
-            return _read_chat(record)
+            return read_chat(record)
         if self.chat_id_of(chat_id):  # a chat's id is a secret, so it is not given
             raise StudioError(f"“{chat_id}” is a trace, not a chat.", code="chat_not_found")
         raise StudioError(f"There is no chat “{chat_id}” in {self._name}.", code="chat_not_found")
@@ -186,7 +134,7 @@ class SqlJournal(ABC):
     def chats(self, limit: int = 100) -> list[Chat]:
         is_listed = f"updated IS NOT NULL AND {self._sql.is_no_experiment}"
         records = self._values(f"SELECT record FROM chats WHERE {is_listed} ORDER BY updated DESC LIMIT ?", limit)
-        return [_read_chat(record) for record in records]
+        return [read_chat(record) for record in records]
 
     def turn(self, trace_id: str) -> Turn:
         if record := self._value("SELECT record FROM turns WHERE id = ?", trace_id):
@@ -231,7 +179,7 @@ class SqlJournal(ABC):
     def spans(self, trace_id: str, limit: int | None = None) -> list[Span]:
         sql = f"SELECT span FROM steps WHERE {self._of_trace} ORDER BY depth, key LIMIT ?2"
         rows = self.database.rows(sql, (trace_id, _NO_LIMIT if limit is None else limit))
-        return [_read_span(span) for (span,) in rows]
+        return [read_span(span) for (span,) in rows]
 
     def step(self, span_id: str) -> Step | None:
         path = StepPath.of(span_id)
@@ -370,142 +318,6 @@ class SqlJournal(ABC):
         records = self._values(f"SELECT record FROM tasks WHERE {condition} ORDER BY run_at, id", *parameters)
         return [_read_task(record) for record in records]
 
-    # Lists and statistics
-
-    def chat_page(self, query: ChatQuery, after: tuple[float, str] | None, limit: int) -> list[Chat]:
-        conditions = ["(updated, id) < (?, ?)"]
-        values: list[object] = list(after or (math.inf, ""))
-        if query.origin is None:
-            conditions.append(self._sql.is_no_experiment)
-        else:
-            conditions.append(f"{self._sql.chat_origin} = ?")
-            values.append(query.origin)
-        if query.user is not None:
-            conditions.append(self._sql.is_of_user)
-            values += self._sql.user_values(query.user)
-        if query.awaits_staff:
-            conditions.append(self._awaits_staff())
-        if query.rating == 0:
-            conditions.append(self._is_unrated())
-        elif query.rating is not None:
-            rating = self._sql.turn_rating
-            conditions.append(f"id IN (SELECT chat_id FROM turns WHERE {rating} != 0 AND {rating} = ?)")
-            values.append(query.rating)
-        if query.agent_ids is not None:
-            conditions.append(self._has_agent())
-            values += [self._list(query.agent_ids)] * 2
-        if query.since is not None:
-            conditions.append("updated >= ?")
-            values.append(query.since)
-        if query.before is not None:
-            conditions.append("updated < ?")
-            values.append(query.before)
-        if query.status is not None:
-            conditions.append(self._has_status())
-            values += [self._list(turn.id for turn in self.abandoned_turns()), query.status]
-        sql = f"SELECT record FROM chats WHERE {' AND '.join(conditions)} ORDER BY updated DESC, id DESC LIMIT ?"
-        return [_read_chat(record) for record in self._values(sql, *values, limit)]
-
-    def _awaits_staff(self) -> str:
-        return f"""id IN (SELECT chat_id FROM turns WHERE {self._sql.turn_awaits_staff} UNION
-            SELECT chat_id FROM tasks WHERE status = 'running' AND owner IS NULL AND {self._sql.task_awaits_staff})"""
-
-    def _is_unrated(self) -> str:
-        return f"NOT EXISTS (SELECT 1 FROM turns WHERE chat_id = chats.id AND {self._sql.turn_rating} != 0)"
-
-    def _has_agent(self) -> str:
-        """Give a condition on a chat, which takes the list of agents twice."""
-        return f"""(agent_id IN {self._sql.listed} OR EXISTS (SELECT 1 FROM turns JOIN steps ON trace_id = turns.id
-            WHERE chat_id = chats.id AND depth > 0 AND subject IN {self._sql.listed} AND {self._sql.is_run}))"""
-
-    def _has_status(self) -> str:
-        """Give a condition on a chat, which takes the list of abandoned turns and then the status."""
-        latest = f"""(SELECT CASE WHEN id IN {self._sql.listed} THEN 'failed' ELSE status END FROM turns
-            WHERE chat_id = chats.id AND task_id IS NULL ORDER BY number DESC LIMIT 1)"""
-        done_unless_test_failed = f"CASE WHEN {self._sql.chat_verdict} != 'passed' THEN 'failed' ELSE 'done' END"
-        return f"replace({latest}, 'done', {done_unless_test_failed}) = ?"
-
-    def agent_ids(self) -> list[str]:
-        of_chats = "SELECT agent_id FROM chats WHERE agent_id IS NOT NULL"
-        of_runs = f"""SELECT subject FROM steps
-            WHERE depth > 0 AND subject IS NOT NULL AND {self._sql.is_run}
-            AND {self._sql.trace_is_kept.format("trace_id")}"""
-        return self._values(f"{of_chats} UNION {of_runs} ORDER BY 1")
-
-    def statuses_other_than_done(self, chat_ids: list[str]) -> dict[str, TurnStatus]:
-        # Few turns are in the index `turns_not_done`, so this reads no page of the chats that ended well.
-        later = "SELECT 1 FROM turns WHERE chat_id = latest.chat_id AND number > latest.number AND task_id IS NULL"
-        sql = f"""SELECT chat_id, id, status FROM turns AS latest
-            WHERE chat_id IN {self._sql.listed} AND status != 'done' AND task_id IS NULL AND NOT EXISTS ({later})"""
-        rows = self.database.rows(sql, (self._list(chat_ids),))
-        is_any_running = any(status == "running" for _, _, status in rows)
-        abandoned = {turn.id for turn in self.abandoned_turns()} if is_any_running else ()
-        return {chat_id: "failed" if trace_id in abandoned else status for chat_id, trace_id, status in rows}
-
-    def turn_summaries(self, chat_ids: list[str]) -> list[TurnSummary]:
-        rating = self._sql.turn_rating
-        rated = f"SELECT id, {rating} FROM turns WHERE chat_id IN {self._sql.listed} AND {rating} != 0"
-        ratings = dict(self.database.rows(rated, (self._list(chat_ids),)))
-        rows = self._turn_columns(chat_ids, f"chat_id, id, status, task_id, usage, {_HAS_BACKGROUND_RUN}")
-        return [
-            TurnSummary(
-                chat_id,
-                trace_id,
-                status,
-                task_id,
-                _read_usage(usage),
-                bool(has_background_run),
-                ratings.get(trace_id, 0),
-            )
-            for chat_id, trace_id, status, task_id, usage, has_background_run in rows
-        ]
-
-    def turn_texts(self, chat_ids: list[str]) -> list[TurnTexts]:
-        return [_read_texts(record) for (record,) in self._turn_columns(chat_ids, "record")]
-
-    def paid_spans(self, trace_id: str) -> list[Span]:
-        spans = self._values("SELECT span FROM steps WHERE trace_id = ? AND subject IS NOT NULL", trace_id)
-        return [_read_span(span) for span in spans]
-
-    def counted_spans(self, since: float, before: float, origin: str | None = None) -> Iterator[CountedSpans]:
-        in_period = "counted >= ? AND counted < ?"
-        trace = self._sql.unindexed.format("trace_id")  # so that the index of times is used
-        traces = f"SELECT DISTINCT {trace} FROM steps WHERE {in_period} AND {self._sql.trace_is_kept.format(trace)}"
-        of_origin = f"SELECT id FROM turns WHERE chat_id IN (SELECT id FROM chats WHERE {self._sql.chat_origin} = ?)"
-        traces += f" AND {trace} {'IN' if origin else 'NOT IN'} ({of_origin})"
-        trace_ids = self._values(traces, since, before, origin or EXPERIMENT_ORIGIN)
-        sql = f"SELECT span, subject, {in_period} FROM steps WHERE trace_id IN {self._sql.listed}"
-        for start in range(0, len(trace_ids), _TRACES_AT_ONCE):
-            some = self._list(trace_ids[start : start + _TRACES_AT_ONCE])
-            batch = CountedSpans([], {}, [])
-            for stored, subject, is_counted in self.database.rows(sql, (since, before, some)):
-                span = _read_span(stored)
-                batch.spans.append(span)
-                if subject:
-                    batch.subjects[span.id] = subject
-                if is_counted:
-                    batch.counted.append(span)
-            yield batch
-
-    def old_chat_ids(self, before: float) -> list[str]:
-        used_since = "SELECT 1 FROM turns WHERE chat_id = chats.id AND started >= ?1"
-        sql = f"SELECT id FROM chats WHERE updated < ?1 AND NOT EXISTS ({used_since}) ORDER BY updated DESC"
-        return self._values(sql, before)
-
-    def unfinished_chat_ids(self) -> set[str]:
-        sql = f"""{AT_WORK} UNION SELECT chat_id FROM turns WHERE status = 'waiting'
-            UNION SELECT chat_id FROM tasks WHERE status IN ('scheduled', 'running')"""
-        return set(self._values(sql))
-
-    def untouched_chats(self, origin: str) -> list[Chat]:
-        sql = f"""SELECT record FROM chats
-            WHERE {self._sql.chat_origin} = ? AND {self._sql.chat_created} = updated AND {self._is_unrated()}"""
-        return [_read_chat(record) for record in self._values(sql, origin)]
-
-    def _turn_columns(self, chat_ids: list[str], columns: str) -> list[Any]:
-        sql = f"SELECT {columns} FROM turns WHERE chat_id IN {self._sql.listed} ORDER BY chat_id, number"
-        return self.database.rows(sql, (self._list(chat_ids),))
-
     # Whole writes
 
     def recover(self) -> list[Turn]:
@@ -586,14 +398,3 @@ class SqlJournal(ABC):
         sql = f"""INSERT INTO keyed_requests ({_KEYED_REQUEST}) VALUES (?, ?, ?, ?, ?)
             ON CONFLICT (key) DO {update if replace else "NOTHING"}"""
         return self.database.write(sql, astuple(request)).rowcount > 0
-
-    def _value(self, sql: str, *parameters: object) -> Any:
-        """Give the first column of the first row, or None."""
-        rows = self.database.rows(sql, parameters)
-        return rows[0][0] if rows else None
-
-    def _values(self, sql: str, *parameters: object) -> list[Any]:
-        return [value for (value,) in self.database.rows(sql, parameters)]
-
-    def _list(self, texts: Iterable[str]) -> object:
-        return self._sql.as_list(list(texts))

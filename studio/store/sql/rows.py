@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, TypeVar
 from msgspec import UNSET, json
 from msgspec.structs import replace
 
+from studio.core.records import Chat, Span
 from studio.core.step_path import depth_of, split_id
 from studio.core.steps import AgentRun, FlowStep, ModelCall, Step, ToolCall
 from studio.store.errors import damaged
@@ -36,6 +37,8 @@ def record_reader(shape: type[Record]) -> Callable[[bytes | str], Record]:
     return read
 
 
+read_chat = record_reader(Chat)
+read_span = record_reader(Span)
 _decode_step = json.Decoder(Step).decode
 
 

@@ -10,7 +10,9 @@ from msgspec.structs import asdict
 from studio.core.records import EXPERIMENT_ORIGIN, Chat, Task, Turn
 from studio.store.journal import ChatRecords, KeyedRequest, OnUpgrade
 from studio.store.leases import Leases
-from studio.store.sql.journal import AT_WORK, Dialect, SqlJournal
+from studio.store.sql.journal import SqlJournal
+from studio.store.sql.lists import AT_WORK
+from studio.store.sql.queries import Dialect
 from studio.store.sql.rows import StepRows, encode
 from studio.store.sqlite import erasure
 from studio.store.sqlite.database import FILE_NAME, Database
