@@ -22,7 +22,8 @@ from studio.store.follow_ups import specialist_of
 from studio.store.journal import Journal
 from studio.store.retention import plan_clearing, rename_chat
 from studio.traces.chat_list import ChatFilter, ListedChat, every_chat, excerpt_of, find_chats
-from studio.traces.erasing import analyses_of, erase_chats
+from studio.traces.erasing import erase_chats
+from studio.traces.experiments.analyses import analyses_of
 from studio.traces.experiments.retention import clear_out, delete_chat
 from studio.traces.export.bundle import Redaction
 from studio.traces.export.chat_file import FORMAT, export_chat, import_chat

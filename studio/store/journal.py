@@ -266,6 +266,12 @@ class Journal(JournalReader, Protocol):
     def untouched_chats(self, origin: str) -> list[Chat]:
         """List the chats of that origin that nobody has used or rated since they were made."""
 
+    def analyst_chats(self) -> list[Chat]:
+        """List the chats of Studio's own agent, without going through any other."""
+
+    def existing_chat_ids(self, chat_ids: list[str]) -> set[str]:
+        """Give those of the ids that are a chat's."""
+
     # Writes
 
     def recover(self) -> list[Turn]:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 
-from studio.core.records import ANALYST_ORIGIN, ANALYZED_CHAT, Chat
+from studio.core.records import Chat
 from studio.errors import StudioError
 from studio.store.journal import Journal
 from studio.traces.chat_list import ChatFilter, every_chat
@@ -16,13 +16,6 @@ _BATCH = 200  # old chats in one transaction, during which no turn can write
 def erase_chats(journal: Journal, root: Path, chat_ids: list[str]) -> int:
     """Erase those of the chats that exist, and count them. A turn or a task at work in one can write no more."""
     return erase_chosen(journal, root, chat_ids, lambda at_work: [chat.id for chat in _existing(journal, chat_ids)])
-
-
-def analyses_of(journal: Journal, chat_ids: list[str]) -> list[str]:
-    """List the analyst's chats about these chats, which quote them."""
-    subjects = set(chat_ids)
-    analyses = every_chat(journal, ChatFilter(origin=ANALYST_ORIGIN))
-    return [chat.id for chat in analyses if chat.inputs.get(ANALYZED_CHAT) in subjects]
 
 
 def old_chat_batches(journal: Journal, before: float) -> Iterator[list[str]]:

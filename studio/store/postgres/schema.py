@@ -68,7 +68,11 @@ CREATE TABLE receipts (writer {_ID} PRIMARY KEY, number bigint NOT NULL, written
 
 # Each is applied once, in this order, and never changed after a release. They only add, so that replicas of the
 # build before go on working during a roll-out.
-MIGRATIONS = (_TABLES, "CREATE INDEX turns_not_done ON turns (chat_id) WHERE status != 'done'")
+MIGRATIONS = (
+    _TABLES,
+    "CREATE INDEX turns_not_done ON turns (chat_id) WHERE status != 'done'",
+    "CREATE INDEX chats_of_analyst ON chats (id) WHERE origin = 'analyst'",
+)
 
 
 class _Format(NamedTuple):

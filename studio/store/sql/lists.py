@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from typing import Any
 
-from studio.core.records import EXPERIMENT_ORIGIN, Chat, Span, Turn, TurnStatus
+from studio.core.records import ANALYST_ORIGIN, EXPERIMENT_ORIGIN, Chat, Span, Turn, TurnStatus
 from studio.core.step_path import BACKGROUND_CHILD
 from studio.core.usage import Usage
 from studio.store.journal import (
@@ -162,6 +162,14 @@ class SqlLists(SqlQueries, ABC):
         sql = f"""SELECT record FROM chats
             WHERE {self._sql.chat_origin} = ? AND {self._sql.chat_created} = updated AND {self._is_unrated()}"""
         return [read_chat(record) for record in self._values(sql, origin)]
+
+    def analyst_chats(self) -> list[Chat]:
+        # With the origin as a parameter, the index `chats_of_analyst` would not be used.
+        records = self._values(f"SELECT record FROM chats WHERE {self._sql.chat_origin} = '{ANALYST_ORIGIN}'")
+        return [read_chat(record) for record in records]
+
+    def existing_chat_ids(self, chat_ids: list[str]) -> set[str]:
+        return set(self._values(f"SELECT id FROM chats WHERE id IN {self._sql.listed}", self._list(chat_ids)))
 
     def _turn_columns(self, chat_ids: list[str], columns: str) -> list[Any]:
         sql = f"SELECT {columns} FROM turns WHERE chat_id IN {self._sql.listed} ORDER BY chat_id, number"

@@ -9,6 +9,8 @@ keeps its `position` for life, so it is changed with an upsert and never with RE
 
 from hashlib import sha256
 
+from studio.core.records import ANALYST_ORIGIN
+
 FORMAT_VERSION = 2
 PAGE_SIZE = 4096
 
@@ -61,6 +63,7 @@ OPTIONAL_INDEXES = (
     f"CREATE INDEX IF NOT EXISTS chats_by_user ON chats ({USER_BUCKET}, updated, id) WHERE {USER_BUCKET} IS NOT NULL",
     f"CREATE INDEX IF NOT EXISTS turns_awaiting_staff ON turns (chat_id) WHERE {TURN_AWAITS_STAFF}",
     "CREATE INDEX IF NOT EXISTS turns_not_done ON turns (chat_id) WHERE status != 'done'",
+    f"CREATE INDEX IF NOT EXISTS chats_of_analyst ON chats (id) WHERE {CHAT_ORIGIN} = '{ANALYST_ORIGIN}'",
     *_KEYED_REQUESTS,
 )
 

@@ -1,3 +1,3 @@
 """Stored experiments: their records and files, and what they show. `evals/experiments/` runs them."""
 
-__all__ = ["export", "files", "records", "reply_store", "results", "retention", "scores"]
+__all__ = ["analyses", "export", "files", "records", "reply_store", "results", "retention", "scores"]

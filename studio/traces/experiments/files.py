@@ -21,6 +21,7 @@ from studio.core.records import EXPERIMENT_ORIGIN
 from studio.errors import StudioError
 from studio.store.journal import HISTORY_FOLDER, Journal
 from studio.store.opening import journal_of
+from studio.traces.experiments.analyses import erase_stranded_analyses
 from studio.traces.experiments.records import FORMAT, Cell, Experiment, RowRecord
 from studio.traces.experiments.reply_store import ReplyStore
 from studio.util.atomic import write_atomically
@@ -210,6 +211,7 @@ def delete_experiment(root: Path, experiment_id: str) -> None:
         raise StudioError(f"There is no experiment `{experiment_id}`.", code="no_experiment")
     with files.locked(), closing(journal_of(root)) as journal:
         delete_chats_of(journal, experiment_id)
+        erase_stranded_analyses(journal)
         with closing(ReplyStore(experiments_folder(root))) as replies:
             replies.delete_all_of(experiment_id)
         (files.folder / _HEADER).unlink(missing_ok=True)

@@ -1,4 +1,4 @@
-"""Deleting chats together with their copies: those that experiments have made, and those in a moved history file."""
+"""Deleting chats together with their copies: those that experiments and the analyst made, and those in a moved file."""
 
 import logging
 from collections.abc import Callable, Collection
@@ -11,6 +11,7 @@ from studio.errors import StudioError
 from studio.store import retention
 from studio.store.journal import Journal
 from studio.store.opening import journal_of, moved_files, moved_journal
+from studio.traces.experiments.analyses import erase_stranded_analyses
 from studio.traces.experiments.files import (
     ExperimentFiles,
     delete_chats_of,
@@ -27,14 +28,14 @@ DELETED = "(deleted chat)"  # stands for the message of such a row
 
 
 def delete_chat(journal: Journal, root: Path, *chat_ids: str) -> None:
-    """Delete the chats from the history, and their text from the project's experiments."""
+    """Delete the chats from the history, with their analyses and their text in the project's experiments."""
     refuse_if_in_use(root, chat_ids)
     retention.delete_chat(journal, *chat_ids)
     _erase_copies(journal, root, chat_ids)
 
 
 def clear_out(journal: Journal, root: Path, before: float, only: Collection[str] | None = None) -> retention.Cleared:
-    """Delete old chats from the history, and their text from the project's experiments."""
+    """Delete old chats from the history, with their analyses and their text in the project's experiments."""
     chat_ids = journal.old_chat_ids(before) if only is None else only
     refuse_if_in_use(root, chat_ids)
     cleared = retention.clear_out(journal, before, only)
@@ -74,6 +75,9 @@ def _erase_copies(journal: Journal, root: Path, chat_ids: Collection[str]) -> No
     with closing(journal_of(root)) as own:
         # Experiments are on the project's own history, whose chats may have moved to the shared one since.
         _erase_in_experiments(own, root, [own, journal] if journal.url else [own])
+        if journal.url:
+            erase_stranded_analyses(own)
+    erase_stranded_analyses(journal)
     if journal.url and (files := moved_files(root)):
         gone = [chat_id for chat_id in chat_ids if _is_gone(journal, chat_id)]
         for file in files:
@@ -85,6 +89,7 @@ def _erase_in_moved_file(file: Path, chat_ids: list[str]) -> None:
         with closing(moved_journal(file)) as moved:
             if kept := [chat_id for chat_id in chat_ids if not _is_gone(moved, chat_id)]:
                 moved.delete_chats(lambda at_work: kept)
+                erase_stranded_analyses(moved)
     except StudioError as error:  # they are deleted where it counts, so a repeat could not find them
         log.warning("Deleted chats may still be in %s. Delete that file. %s", file, error)
 
