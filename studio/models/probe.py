@@ -68,16 +68,14 @@ async def _get_model_list(api_base: str, key: str | None) -> bytearray:
     import aiohttp
     from yarl import URL
 
-    from studio.models.transports.sessions import connection_options, shared_session
+    from studio.models.transports.sessions import send
 
     headers = {"Authorization": f"Bearer {key}"} if key else {}
-    session = await shared_session()
     body = bytearray()
     try:
         base = URL(api_base)
         url = base.with_path(base.path.rstrip("/") + "/models").with_query(base.query)
-        options = connection_options(url)
-        async with asyncio.timeout(_LIST_SECONDS), session.get(url, headers=headers, **options) as response:
+        async with asyncio.timeout(_LIST_SECONDS), await send("GET", url, headers=headers) as response:
             if response.status != 200:
                 needs_key = response.status in (401, 403)
                 advice = "Check the key." if needs_key else "Check the address, or type the model's name."

@@ -248,7 +248,7 @@ async def test_only_an_old_connection_that_closes_unanswered_costs_no_retry(ask,
     async with await asyncio.start_server(serve, "127.0.0.1", 0) as server:
         ask.define(api_base=f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}/v1")
         if answered:
-            for resends in (0, 1, 1):
+            for resends in (0, 1, 0):
                 assert (await ask()).message.text == "Fine"
                 assert ask.seen.attempts == []
                 assert ask.seen.resends == resends

@@ -30,7 +30,7 @@ def no_settings(monkeypatch):
     for name in list(os.environ):
         if name.lower().endswith("_proxy") or name.endswith(("_CA_BUNDLE", "SSL_CERT_FILE")):
             monkeypatch.delenv(name)
-    sessions._connection_options.cache_clear()
+    sessions._settings_for.cache_clear()
 
 
 def asker(root, model, transport, origin):
@@ -101,7 +101,7 @@ async def test_a_certificate_is_trusted_once_it_is_named(
     with pytest.raises(ModelError, match=r"No secure connection.*SSL_CERT_FILE"):
         await ask()
     monkeypatch.setenv(variable, str(tmp_path / "company.pem"))
-    sessions._connection_options.cache_clear()
+    sessions._settings_for.cache_clear()
     assert (await ask()).message.text == "OK"
 
 

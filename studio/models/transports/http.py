@@ -16,7 +16,7 @@ from studio.models.chunks import Chunk
 from studio.models.failures import MAX_REPLY_CHARS, RequestError, ended_early, refused, too_long, unreachable
 from studio.models.formats.base import Reader
 from studio.models.formats.chat_completions import read_whole_reply
-from studio.models.transports.sessions import connection_options, shared_session
+from studio.models.transports.sessions import send
 from studio.project.definitions import LlmInterface
 from studio.util.lazy import lazy_pattern
 
@@ -49,9 +49,8 @@ async def _post(
     read: Callable[[aiohttp.ClientResponse], Awaitable[T]],
 ) -> T:
     """Send a request, and `read` its response if it was accepted. Failures of both become RequestErrors."""
-    session = await shared_session()
     try:
-        async with session.post(url, data=body, headers=headers, **connection_options(url)) as response:
+        async with await send("POST", url, data=body, headers=headers) as response:
             if response.status != 200:
                 raise refused(response.status, await error_body(response), response.headers)
             return await read(response)

@@ -17,9 +17,9 @@ from yarl import URL
 
 from studio.models.chunks import Chunk
 from studio.models.failures import RequestError, refused
+from studio.models.transports import sessions
 from studio.models.transports.http import connection_failure, error_body
 from studio.models.transports.raw_reply import RawReply
-from studio.models.transports.sessions import connection_options, shared_session
 from studio.project.definitions import LlmInterface
 
 _BODY_HEADERS = (b"content-encoding", b"content-length", b"transfer-encoding")  # aiohttp has decoded the body
@@ -53,10 +53,10 @@ class Traffic:
         self.failure = None
         self.reply = None
         url = URL(str(request.url), encoded=True)
-        session = await shared_session()
         with self._noting_failure():
-            options = {"headers": own_headers(request), "allow_redirects": False, **connection_options(url)}
-            response = await session.request(request.method, url, data=body or None, **options)
+            response = await sessions.send(
+                request.method, url, data=body or None, headers=own_headers(request), allow_redirects=False
+            )
             self._responses.append(response)
             headers = [(name, value) for name, value in response.raw_headers if name.lower() not in _BODY_HEADERS]
             if response.status < 400:

@@ -1,12 +1,12 @@
-"""One pool of HTTP connections for each event loop, shared by all transports."""
+"""The HTTP connections of each event loop, which all transports share."""
 
 import asyncio
+import socket
 import time
 from collections.abc import AsyncGenerator
 from contextvars import ContextVar
 from functools import lru_cache
-from typing import Any, Literal, NamedTuple
-from weakref import WeakSet
+from typing import Any, NamedTuple
 
 import aiohttp
 from yarl import URL
@@ -19,62 +19,60 @@ from studio.util.network import proxy_for, tls_context
 _TIMEOUT = aiohttp.ClientTimeout(total=None, sock_connect=20)
 _SETTINGS_SECONDS = 10
 _ROUND_TRIP_SECONDS = 1.0  # a connection that lasts longer was not closed before the request came
-# What the current request needs of its connection, or has learnt about it.
-_connection: ContextVar[Literal["any", "is old", "must be new"]] = ContextVar("connection", default="any")
+# The sockets that were made for the current request. aiohttp may make them in tasks of its own, hence the list.
+_new_sockets: ContextVar[list[socket.socket]] = ContextVar("new_sockets")
 
 
-class _LoopSession(NamedTuple):
-    session: aiohttp.ClientSession
+class _Sessions(NamedTuple):
+    pooled: aiohttp.ClientSession
+    unpooled: aiohttp.ClientSession
     closer: AsyncGenerator[None, None]  # the loop itself has only a weak reference to it
 
 
-_sessions: dict[asyncio.AbstractEventLoop, _LoopSession] = {}
+_sessions: dict[asyncio.AbstractEventLoop, _Sessions] = {}
 
 
-class _Pool(aiohttp.TCPConnector):
-    """A pool without a limit, which can give a request a connection that has never been used.
-
-    It has to be a subclass. aiohttp's tracing can tell that a connection is reused, but no option asks for a new one,
-    and a second pool would leave the closed connections in this one.
-    """
-
-    def __init__(self) -> None:
-        super().__init__(limit=0)
-        self._used: WeakSet[Any] = WeakSet()
-
-    async def connect(self, req: aiohttp.ClientRequest, traces: Any, timeout: Any) -> aiohttp.connector.Connection:
-        connection = await super().connect(req, traces, timeout)
-        while _connection.get() == "must be new" and connection.protocol in self._used:
-            connection.close()
-            connection = await super().connect(req, traces, timeout)
-        if connection.protocol in self._used:
-            _connection.set("is old")
-        else:
-            self._used.add(connection.protocol)
-        return connection
-
-
-async def _resend_once(request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType) -> aiohttp.ClientResponse:
-    """Send the request, and once more on a new connection if a reused one closes with no reply.
+async def send(method: str, url: URL, **options: Any) -> aiohttp.ClientResponse:
+    """Send a request to a model's server, and once more on a new connection if a reused one closes with no reply.
 
     A server may close an idle connection just as a request sets out on it; llama.cpp does after each stream. That is no
-    failure of the model, so it costs no retry.
+    failure of the model, so it costs no retry. Raises RequestError, or what aiohttp does.
     """
-    _connection.set("any")
+    sessions = await _sessions_of_loop()
+    options |= _connection_options(url)
+    new_sockets: list[socket.socket] = []
+    token = _new_sockets.set(new_sockets)
     began = time.monotonic()
     try:
-        return await send(request)
-    except (aiohttp.ServerDisconnectedError, aiohttp.ClientOSError, ConnectionError):
-        if _connection.get() != "is old" or time.monotonic() - began > _ROUND_TRIP_SECONDS:
+        return await sessions.pooled.request(method, url, **options)
+    except (aiohttp.ServerDisconnectedError, aiohttp.ClientOSError, ConnectionError) as error:
+        was_reused = not (new_sockets or isinstance(error, aiohttp.ClientConnectorError))
+        if not was_reused or time.monotonic() - began > _ROUND_TRIP_SECONDS:
             raise
+    finally:
+        _new_sockets.reset(token)
     current_observer.get(StreamObserver()).resending()
-    _connection.set("must be new")
-    return await send(request)
+    return await sessions.unpooled.request(method, url, **options)
 
 
-async def _send_with_care(request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType) -> aiohttp.ClientResponse:
+async def unpooled_session() -> aiohttp.ClientSession:
+    """Give a session that makes a connection for each request, which no server can have closed for being idle."""
+    return (await _sessions_of_loop()).unpooled
+
+
+def _make_socket(address: aiohttp.AddrInfoType) -> socket.socket:
+    """Make a socket for the pool, and note that the current request did not reuse one."""
+    family, kind, protocol, _, _ = address
+    made = socket.socket(family, kind, protocol)
+    _new_sockets.get().append(made)
+    return made
+
+
+async def _refuse_redirect_elsewhere(
+    request: aiohttp.ClientRequest, handler: aiohttp.ClientHandlerType
+) -> aiohttp.ClientResponse:
     """Send the request. Refuse a redirect to another server, which would get the conversation and every key."""
-    response = await _resend_once(request, send)
+    response = await handler(request)
     if 300 <= response.status < 400 and (location := response.headers.get("Location") or response.headers.get("URI")):
         there = request.url.join(URL(location))
         if not is_same_server(request.url, there):
@@ -93,50 +91,48 @@ def is_same_server(here: URL, there: URL) -> bool:
     return there.raw_host == here.raw_host and (before == after or is_upgrade)
 
 
-def require_new_connection() -> None:
-    """Have the current request use a connection that no server can have closed for being idle. For a middleware."""
-    _connection.set("must be new")
-
-
-def connection_options(url: URL) -> dict[str, Any]:
+def _connection_options(url: URL) -> dict[str, Any]:
     """Give the proxy and the certificates for an address, as arguments of a request. Raises RequestError.
 
     aiohttp's `trust_env` would find a proxy too, but would also send passwords from .netrc.
     """
     try:
-        return _connection_options(url.scheme, url.host_port_subcomponent, int(time.monotonic() / _SETTINGS_SECONDS))
+        return _settings_for(url.scheme, url.host_port_subcomponent, int(time.monotonic() / _SETTINGS_SECONDS))
     except StudioError as error:
         raise RequestError(str(error), retry=False) from None
 
 
 @lru_cache(maxsize=64)
-def _connection_options(scheme: str, host: str | None, period: int) -> dict[str, Any]:
+def _settings_for(scheme: str, host: str | None, period: int) -> dict[str, Any]:
     """Look the settings up. That takes as long as a whole request, so they are kept for one `period`."""
     proxy = proxy_for(f"{scheme}://{host}")
     is_secure = scheme == "https" or (proxy or "").startswith("https:")
     return {"proxy": proxy, "ssl": tls_context()} if is_secure else {"proxy": proxy}
 
 
-async def shared_session() -> aiohttp.ClientSession:
-    """Give the running loop's session, which closes when the loop shuts down."""
+async def _sessions_of_loop() -> _Sessions:
+    """Give the running loop's sessions, which close when the loop shuts down."""
     loop = asyncio.get_running_loop()
-    if loop not in _sessions or _sessions[loop].session.closed:
-        session = aiohttp.ClientSession(
-            connector=_Pool(),
-            timeout=_TIMEOUT,
-            cookie_jar=aiohttp.DummyCookieJar(),
-            middlewares=(_send_with_care,),
-        )
-        closer = _close_with_loop(loop, session)
-        _sessions[loop] = _LoopSession(session, closer)
+    if loop not in _sessions:
+        pooled = _new_session(aiohttp.TCPConnector(limit=0, socket_factory=_make_socket))
+        unpooled = _new_session(aiohttp.TCPConnector(limit=0, force_close=True))
+        closer = _close_with_loop(loop)
+        _sessions[loop] = _Sessions(pooled, unpooled, closer)
         await anext(closer)
-    return _sessions[loop].session
+    return _sessions[loop]
 
 
-async def _close_with_loop(
-    loop: asyncio.AbstractEventLoop, session: aiohttp.ClientSession
-) -> AsyncGenerator[None, None]:
-    """Close the session when the loop runs `shutdown_asyncgens`.
+def _new_session(connector: aiohttp.TCPConnector) -> aiohttp.ClientSession:
+    return aiohttp.ClientSession(
+        connector=connector,
+        timeout=_TIMEOUT,
+        cookie_jar=aiohttp.DummyCookieJar(),
+        middlewares=(_refuse_redirect_elsewhere,),
+    )
+
+
+async def _close_with_loop(loop: asyncio.AbstractEventLoop) -> AsyncGenerator[None, None]:
+    """Close the loop's sessions when it runs `shutdown_asyncgens`.
 
     The loop may belong to a program that uses the Python API and never says that it is done. asyncio has no other
     hook for a loop's end, and a waiting task would show among that program's own.
@@ -144,6 +140,6 @@ async def _close_with_loop(
     try:
         yield
     finally:
-        if loop in _sessions and _sessions[loop].session is session:
-            del _sessions[loop]
-        await session.close()
+        sessions = _sessions.pop(loop)
+        await sessions.pooled.close()
+        await sessions.unpooled.close()

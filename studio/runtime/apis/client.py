@@ -8,7 +8,7 @@ from multidict import CIMultiDict
 from yarl import URL
 
 from studio.errors import StudioError
-from studio.models.transports.sessions import is_same_server, require_new_connection, shared_session
+from studio.models.transports.sessions import is_same_server, unpooled_session
 from studio.project.openapi.signatures import body_kind
 from studio.runtime.apis.endpoints import Endpoint
 from studio.runtime.apis.requests import ApiRequest
@@ -59,7 +59,6 @@ async def send(endpoint: Endpoint, request: ApiRequest) -> ApiResponse:
     headers = CIMultiDict(_DEFAULT_HEADERS)
     headers.update(request.headers)
     headers.update(endpoint.headers)
-    headers["Connection"] = "close"  # `_send_once` uses none again
     url = endpoint.url_of(request)
     response = await _exchange(request, url, headers)
     for _ in range(MAX_REDIRECTS if request.method == "GET" else 0):
@@ -83,7 +82,8 @@ def _redirect_within_host(url: URL, response: ApiResponse) -> URL | None:
 
 
 async def _exchange(request: ApiRequest, url: URL, headers: CIMultiDict[str]) -> ApiResponse:
-    session = await shared_session()
+    # A server may close an idle connection just as a request sets out on it, and nobody could tell whether it arrived.
+    session = await unpooled_session()
     proxy = proxy_for(str(url))
     is_secure = url.scheme == "https" or (proxy or "").startswith("https:")
     try:
@@ -112,12 +112,7 @@ async def _exchange(request: ApiRequest, url: URL, headers: CIMultiDict[str]) ->
 
 
 async def _send_once(request: aiohttp.ClientRequest, handler: aiohttp.ClientHandlerType) -> aiohttp.ClientResponse:
-    """Send a request on a new connection, and never again.
-
-    A server may close an idle connection just as a request sets out on it, and nobody could tell whether it arrived.
-    The session's own middleware would resend it, and so would aiohttp for a GET, PUT or DELETE.
-    """
-    require_new_connection()
+    """Keep aiohttp from sending a GET, PUT or DELETE again when the connection closes with no reply."""
     try:
         return await handler(request)
     except aiohttp.ClientConnectorError:
