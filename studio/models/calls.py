@@ -59,30 +59,16 @@ class CallAssembler:
 
     def add(self, piece: CallPiece) -> None:
         function = piece.function or Function()
-        name = function.name or ""
         arguments = function.arguments
         if not isinstance(arguments, str):
             arguments = "" if arguments is None else msgspec.json.encode(arguments).decode()
         call = self._by_index.get(piece.index)
-        if piece.id or name or call is None:  # most pieces have only an index and some arguments
-            call = self._continued(piece, name)
-        if call is None:
-            if not (piece.id or name or arguments):
+        # Most pieces have only an index and some arguments.
+        if piece.id or function.name or call is None or call is self._named_again:
+            call = self._identify(piece, function.name or "", arguments)
+            if call is None:
                 return
-            call = self._begin(piece.index)
-        elif name and name == call.name:
-            self._named_again = call
-        # Some servers repeat the name in every piece, so only a second object proves that it began a second call.
-        if call is self._named_again and arguments.lstrip().startswith("{") and call.is_whole():
-            name = call.name
-            call = self._begin(piece.index)
-        self._by_index[piece.index] = self._by_index[None] = call
-        if piece.id and not call.id:
-            call.id = piece.id
-            self._by_id[piece.id] = call
-        if name != call.name:
-            call.name += name
-            self.characters += len(name)
+        self._by_index[None] = call
         if arguments:
             call.arguments.append(arguments)
             self.characters += len(arguments)
@@ -112,6 +98,28 @@ class CallAssembler:
                 arguments = msgspec.json.encode({"unparsed_arguments": arguments}).decode()
             finished.append(ToolCallPart(call.id, valid_name(secrets.mask(call.name)), arguments, call.signatures))
         return finished, unparsed
+
+    def _identify(self, piece: CallPiece, name: str, arguments: str) -> _Call | None:
+        """Find or begin the piece's call, and give it the piece's id and name. None for an empty piece of no call."""
+        call = self._continued(piece, name)
+        if call is None:
+            if not (piece.id or name or arguments):
+                return None
+            call = self._begin(piece.index)
+        elif name and name == call.name:
+            self._named_again = call
+        # Some servers repeat the name in every piece, so only a second object proves that it began a second call.
+        if call is self._named_again and arguments.lstrip().startswith("{") and call.is_whole():
+            name = call.name
+            call = self._begin(piece.index)
+        self._by_index[piece.index] = call
+        if piece.id and not call.id:
+            call.id = piece.id
+            self._by_id[piece.id] = call
+        if name != call.name:
+            call.name += name
+            self.characters += len(name)
+        return call
 
     def _begin(self, index: int | None) -> _Call:
         self._calls.append(_Call(index))

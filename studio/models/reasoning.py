@@ -55,6 +55,12 @@ class ReasoningAssembler:
 
     def part(self, model: str, calls: list[ToolCallPart], bound_to: str | None) -> ReasoningPart | None:
         """Give the state that must go back to the model with its reply, if the reply or its calls have any."""
+        state = self._state(model, bool(calls), bound_to) if self.characters else {}
+        if state or any(call.signatures for call in calls):
+            return ReasoningPart(model, state)
+        return None
+
+    def _state(self, model: str, has_calls: bool, bound_to: str | None) -> dict[str, Any]:
         blocks = [block for block in self._blocks if block.get("signature") or block.get("data")]
         signed = zip(_STATE_FIELDS, (blocks, self._items, self._details), strict=True)
         state: dict[str, Any] = {field: value for field, value in signed if value}
@@ -63,11 +69,9 @@ class ReasoningAssembler:
         if state and bound_to:
             state[BOUND_TO] = bound_to
         # DeepSeek and Kimi refuse a call that comes back without it, and DeepSeek wants it with its answers too.
-        if self._wants_text_back and not state and (calls or "deepseek" in model.lower()):
+        if self._wants_text_back and not state and (has_calls or "deepseek" in model.lower()):
             state["reasoning_content"] = self.text
-        if state or any(call.signatures for call in calls):
-            return ReasoningPart(model, state)
-        return None
+        return state
 
     def _add_block(self, piece: dict[str, Any]) -> None:
         """Add a piece of an Anthropic thinking block. Its text comes in pieces, and its signature ends it."""

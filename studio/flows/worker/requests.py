@@ -20,7 +20,6 @@ from studio.flows.worker.protocol import ROOT_VARIABLE, Board, Message
 from studio.flows.worker.results import UnsendableError, collected, sendable
 from studio.flows.worker.shared_sqlite import Holdings, current_holdings, turn_of
 from studio.flows.worker.signature import CONTEXT, Signature
-from studio.flows.worker.sql_reading import READINGS, lock_of
 
 FlowKey = tuple[int, str, str]  # the folder's version, the file in the folder, and the function
 _READ_SECONDS = 60.0  # for an attachment to arrive
@@ -43,7 +42,7 @@ class WorkerState:
         self._environment = dict(os.environ)
         self._loop: Any = None
         self._loop_thread: int | None = None
-        self._tasks: set[object] = set()  # a loop keeps no task alive
+        self._tasks: dict[object, object] = {}  # by their work. A loop keeps no task alive.
 
     def set_environment(self, variables: dict[str, str]) -> None:
         """Take what has changed in Studio's variables and `.env`, and keep what flows have set."""
@@ -64,10 +63,14 @@ class WorkerState:
             return self._loop
 
     def start_task(self, work: Callable[[], Awaitable[None]]) -> None:
+        async def run() -> None:
+            try:
+                await work()
+            finally:
+                self._tasks.pop(work, None)  # a callback of the task would cost one more round of the loop
+
         def start() -> None:
-            task = self._loop.create_task(work())
-            self._tasks.add(task)
-            task.add_done_callback(self._tasks.discard)
+            self._tasks[work] = self._loop.create_task(run())
 
         if threading.get_ident() == self._loop_thread:
             start()
@@ -231,6 +234,8 @@ class Request:
 
     def _read(self) -> Message:
         """Read from a connection that a flow gave to `use_database`."""
+        from studio.flows.worker.sql_reading import READINGS, lock_of
+
         message = self._message
         connection = self._state.connections[message["connection"]]
         deadline = time.monotonic() + message["seconds"]

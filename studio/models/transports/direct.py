@@ -1,6 +1,7 @@
 """The transport for an endpoint that speaks the OpenAI chat format itself. It needs no litellm."""
 
 from functools import cache
+from operator import attrgetter
 from typing import Any
 
 import msgspec
@@ -13,12 +14,13 @@ from studio.models.transports.http import post, post_for_json
 from studio.project.definitions import LlmInterface
 
 _EMBEDDINGS = "/embeddings"
+_json_of = attrgetter("json")
 
 
 async def stream(request: Outgoing, receive: Receive) -> None:
     """Send one request, and pass its chunks to `receive`. Raises RequestError."""
     interface = request.interface
-    messages = [message.json for message in request.messages]
+    messages = list(map(_json_of, request.messages))
     headers, body = _headers_and_body(interface, request.key, {**request.params, "messages": messages})
     if request.tools:
         body["tools"] = request.tools

@@ -118,7 +118,7 @@ def _is_unguarded(call: Call) -> bool:
         return False
     if "pre_tool_call" in hooks or "post_tool_call" in hooks:
         return False
-    return not any(rule.before or rule.after or rule.approve for rule in call.tool.rules)
+    return not call.tool.is_guarded
 
 
 async def _run_guards(call: Call) -> None:

@@ -75,7 +75,8 @@ class ToolCallBatch:
         Raises Suspended to wait, and HandedBack if the run ends that way.
         """
         self._calls = self._make_calls()
-        late = repeats.beyond_the_limit(self._calls) if self._run.agent.settings.parallel_tools else {}
+        may_overlap = len(self._calls) > 1 and self._run.agent.settings.parallel_tools
+        late = repeats.beyond_the_limit(self._calls) if may_overlap else {}
         sequences = self._sequences([call for call in self._calls if call.number not in late])
         await _run_together([self._run_in_order(sequence) for sequence in sequences])
         if late and not self._answers:

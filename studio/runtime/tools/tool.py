@@ -51,6 +51,11 @@ class Tool(Struct, frozen=True, dict=True):
         """Whether its author has said that a call changes nothing."""
         return any(rule.read_only for rule in self.rules)
 
+    @lazy
+    def is_guarded(self) -> bool:
+        """Whether an entry gives it a guard, an approval or a hook after it."""
+        return any(rule.before or rule.after or rule.approve for rule in self.rules)
+
     @property
     def ends_run(self) -> bool:
         """Whether a call may end its run, and so waits for the other calls of its reply."""
