@@ -329,9 +329,9 @@ class SqlJournal(SqlLists):
     def add_chat(
         self, records: ChatRecords, *, spent_here: bool = True, mask: Callable[[bytes], bytes] = bytes
     ) -> bool:
-        if self._has_any_id_of(records):
+        if self._value("SELECT 1 FROM chats WHERE id = ?", records.chat.id):  # known before the slow encoding
             return False
-        rows = StepRows(records.steps, mask, spent_here=spent_here)  # slow, so it is done without the write lock
+        rows = StepRows(records.steps, mask, spent_here=spent_here)
         with self.database.transaction():
             if self._has_any_id_of(records):
                 return False
