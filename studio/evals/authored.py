@@ -8,7 +8,7 @@ must be absent while the key is not used. tests/evals/test_agent_keys.py fails w
 import json
 from collections.abc import Iterator
 from hashlib import sha256
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from msgspec import to_builtins
 
@@ -19,12 +19,14 @@ from studio.evals import parameter_schema
 from studio.evals.recording import Prompt, Tools
 from studio.knowledge.digests import search_digest
 from studio.project.definitions import AgentDef, SkillDef, SubAgentDef
-from studio.project.openapi.operations import Operation
 from studio.runtime.flows.calling import load_flow
 from studio.runtime.steps.signals import StepFailed
 from studio.runtime.tools import skill_files
 from studio.runtime.tools.tool import Tool, Toolset
 from studio.runtime.turn.state import Run
+
+if TYPE_CHECKING:
+    from studio.project.openapi.operations import Operation
 
 WORKER = "spawn_worker"
 PLANNER = "enter_plan_mode"
@@ -164,7 +166,7 @@ def _mcp_tool(tool: Tool, listed: dict[str, Any], declared: set[str]) -> dict[st
     return entry
 
 
-def _api_tool(tool: Tool, operation: Operation) -> dict[str, Any]:
+def _api_tool(tool: Tool, operation: "Operation") -> dict[str, Any]:
     """Describe an operation as its file does. Its route is there because it decides what a call means."""
     return {"description": operation.description, "parameters": tool.schema, "route": operation.route}
 

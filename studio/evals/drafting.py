@@ -6,7 +6,6 @@ from typing import Any
 
 from msgspec import Struct
 
-from studio.analysis.edits.refactor.plan import first_few
 from studio.analysis.edits.yaml.writer import Writer, inline
 from studio.core.messages import Attachment, Message
 from studio.core.step_path import ROOT
@@ -14,7 +13,7 @@ from studio.evals.attached_files import saved_path
 from studio.evals.edited import acted_parts, is_mocked, is_users_answer
 from studio.evals.recording import RecordedStep, RecordedTurn, steps_in
 from studio.project.yaml.tree import Mapping, Node, Sequence, node_of
-from studio.util.wording import one_line
+from studio.util.wording import first_few, one_line
 
 _HEADER = "# Saved from a chat. Change `expect` freely; after any other change, record it again."
 _LONGEST_ARGUMENT = 40

@@ -6,7 +6,6 @@ from typing import Literal
 
 from msgspec.structs import replace
 
-from studio.analysis.edits.refactor.plan import first_few
 from studio.core.chat_format import message_from_json
 from studio.errors import StudioError
 from studio.evals.attached_files import digests_of, images_of_tools
@@ -29,6 +28,7 @@ from studio.protocol.eval_results import Finding, RowResult, Verdict
 from studio.runtime.agent.database_flows import DatabaseFlows
 from studio.secrets.mask import MASK
 from studio.util.diffs import difference
+from studio.util.wording import first_few
 
 
 def outline(harness: EvalHarness, case: Case, turns: list[RecordedTurn]) -> Recording:

@@ -10,7 +10,6 @@ from msgspec.structs import replace
 from studio.analysis.diagnostics.families.case_checks import inputs_in_use
 from studio.analysis.edits.changes import Change, CreateFile, PutFile, apply_change
 from studio.analysis.edits.create import name_error
-from studio.analysis.edits.refactor.plan import first_few
 from studio.core.chat_format import message_from_json
 from studio.core.json_values import as_text
 from studio.core.messages import names_of
@@ -41,6 +40,7 @@ from studio.store.opening import journal_of
 from studio.traces.export.rewriting import Rewriter
 from studio.traces.trials import refuse_trial
 from studio.util.text_files import MAX_FILE_BYTES
+from studio.util.wording import first_few
 
 _RUN_AGAIN = "Run the chat again, and save that one."
 

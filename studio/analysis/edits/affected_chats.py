@@ -3,11 +3,11 @@
 import os
 from pathlib import Path
 
-from studio.analysis.edits.refactor.plan import Refactoring, first_few
+from studio.analysis.edits.refactor.plan import Refactoring
 from studio.analysis.edits.removed import Removed
 from studio.errors import StudioError
 from studio.store.journal import HISTORY_FOLDER
-from studio.util.wording import one_line
+from studio.util.wording import first_few, one_line
 
 
 def note_waiting_chats(work: Refactoring) -> None:

@@ -4,7 +4,6 @@ from collections.abc import Iterable
 
 from studio.analysis.edits.changes import Change
 from studio.analysis.edits.refactor.plan import Refactoring
-from studio.analysis.edits.structure import ROUTE_KEYS, unset_options, written_entries
 from studio.analysis.edits.values import remove_value, set_value
 from studio.analysis.edits.yaml.transforms import container_kind, read_alone
 from studio.errors import StudioError
@@ -74,6 +73,8 @@ def _key_conflicts(text: str, problems: Iterable[Problem]) -> dict[str, Problem]
 
 def _unset(plan: Refactoring, path: str, steps: KeyPath) -> None:
     """Remove a key. A `sub_agents` item that is left with only its name may go too."""
+    from studio.analysis.edits.structure import ROUTE_KEYS, unset_options, written_entries
+
     match steps, plan.project.node_at(path):
         case ["sub_agents", entry, str(key)], AgentNode() as parent if key in ROUTE_KEYS:
             for index, values in written_entries(parent, entry):

@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from msgspec import Struct
 
 from studio.project.definitions import AgentDef
-from studio.project.dynamic_refs import tool_names
 
 
 class Removed(Struct):
@@ -26,4 +25,6 @@ def removed_between(before: Mapping[str, AgentDef], after: Mapping[str, AgentDef
 
 
 def _callable_tools(agent: AgentDef) -> set[str]:
+    from studio.project.dynamic_refs import tool_names
+
     return {*tool_names(agent), *(f"MCP__{server}__*" for server in agent.mcp_interfaces)}

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from itertools import pairwise
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from msgspec import Struct, json
 from msgspec.structs import replace
@@ -19,9 +19,11 @@ from studio.core.messages import ToolSchema
 from studio.core.usage import estimate_tokens
 from studio.errors import StudioError
 from studio.project.definitions import MAX_DEPTH, AgentDef, ApiInterface, Config, FlowDef
-from studio.project.openapi.operations import Operation
 from studio.project.snapshot import ProjectSnapshot
 from studio.util.json_refs import inline_refs, with_enum_types
+
+if TYPE_CHECKING:
+    from studio.project.openapi.operations import Operation
 
 Route = Literal["owner", "task", "delegate"]
 
@@ -146,7 +148,7 @@ def _flow(name: str, flow: FlowDef, declared: set[str], unknown: list[str]) -> T
     return _view(name, flow.docstring, schema_of(fields), filled, flow.path, flow.line)
 
 
-def _operation(name: str, api: ApiInterface, operation: Operation, declared: set[str]) -> ToolView:
+def _operation(name: str, api: ApiInterface, operation: "Operation", declared: set[str]) -> ToolView:
     signature = api.signature_of(operation)
     hidden = signature.with_namesakes(dict.fromkeys(declared, ""))
     shown = tuple(parameter for parameter in signature.parameters if parameter.argument not in hidden)

@@ -41,7 +41,8 @@ class Designer(VisualEditor):
         board = column(self.canvas, Frame("section", self._zoom_row))
         board.setStretchFactor(self.canvas, 1)
         self._board = Frame("", board)
-        self._halves = splitter(Qt.Orientation.Horizontal, self._board, self.form, grows=0)
+        form_place = column()
+        self._halves = splitter(Qt.Orientation.Horizontal, self._board, Frame("", form_place), grows=0)
         self.data_set = DataSetView(workspace, services.actions, services.navigator)
         self.data_set.hide()
         self._editing = Frame("", column(self.form.banner, self._halves))
@@ -50,6 +51,7 @@ class Designer(VisualEditor):
         self.setLayout(self._parts)
         self.setFocusProxy(self.canvas)
         editors.attach(self)
+        form_place.addWidget(self.form)  # last, since Qt restyles all its parts whenever anything around it moves
         self._activity = Activity(self._workspace, runs, self.canvas.set_active)
         self._halves.splitterMoved.connect(self._note_resized)
         self.canvas.selection_changed.connect(self._follow_canvas)

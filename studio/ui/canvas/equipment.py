@@ -3,10 +3,9 @@
 from typing import NamedTuple
 
 from studio.agents.listed_tools import ListedTools
-from studio.analysis.edits.refactor.plan import first_few
 from studio.project.loading.agent_builder import AgentNode
 from studio.project.snapshot import ProjectSnapshot
-from studio.util.wording import counted
+from studio.util.wording import counted, first_few
 
 
 class Equipment(NamedTuple):

@@ -11,7 +11,6 @@ from studio.analysis.workspace.workspace import Workspace
 from studio.core.records import OPEN
 from studio.project.definitions import AgentDef, LlmInterface
 from studio.ui.chat.banner import Banner
-from studio.ui.chat.connect import ConnectDialog
 from studio.ui.chat.interface_menu import interface_menu
 from studio.ui.chat.panel import ChatPanel
 from studio.ui.chat.ratings import Ratings
@@ -270,6 +269,8 @@ class RunController(QObject):
         return fixes
 
     def _connect_model(self) -> None:
+        from studio.ui.chat.connect import ConnectDialog
+
         name = self._interface_name()
         settings = self.chat.agent.settings if self.chat.agent else None
         ConnectDialog(self._parent, self._workspace, self._runs, name, self._interface(), settings).open()

@@ -3,24 +3,26 @@
 import asyncio
 from collections.abc import Callable
 from functools import partial
+from typing import TYPE_CHECKING
 
 from PySide6.QtCore import QObject, QPoint, Qt
 from PySide6.QtWidgets import QLineEdit, QWidget
 
 from studio.analysis.edits import data_rows
-from studio.analysis.edits.chat_rows import Example, examples_from_chats, examples_from_hand_offs
 from studio.analysis.workspace.workspace import Workspace
 from studio.errors import StudioError
 from studio.project.eval_cases import cases_of
 from studio.project.redaction import redaction_settings
 from studio.traces.export.bundle import Redaction
 from studio.traces.query_worker import QueryWorker
-from studio.ui.data_sets.new_rows import NewRowsDialog
 from studio.ui.data_sets.table import DataSetView
 from studio.ui.editor.navigator import Navigator
 from studio.ui.services.actions import Action, Actions
 from studio.ui.services.progress import with_progress
 from studio.ui.widgets import Button, Dialog, picker, popup_menu
+
+if TYPE_CHECKING:
+    from studio.analysis.edits.chat_rows import Example
 
 _ROW_MENU = ("remove_rows", "add_column", "rename_column", "remove_column")
 
@@ -122,6 +124,8 @@ class DataSetCommands(QObject):
         return field.text().strip() if await dialog.answer() else ""
 
     async def _add_chats(self) -> None:
+        from studio.analysis.edits.chat_rows import examples_from_chats
+
         chat_ids = self._selected_chats()
         if not chat_ids:
             raise StudioError("Select one or more chats in Runs first.")
@@ -130,6 +134,8 @@ class DataSetCommands(QObject):
         await self._offer(examples, "The selected chats have no message yet.", "")
 
     async def _add_hand_offs(self) -> None:
+        from studio.analysis.edits.chat_rows import examples_from_hand_offs
+
         agents = {agent.address: agent for agent in self._workspace.project.team.agents.values() if agent.parent_id}
         if not agents:
             raise StudioError("The project has no sub-agent.")
@@ -146,8 +152,10 @@ class DataSetCommands(QObject):
     async def _redaction(self) -> Redaction:
         return Redaction(*await asyncio.to_thread(redaction_settings, self._workspace.fresh()))
 
-    async def _offer(self, examples: list[Example], if_none: str, agent_id: str) -> None:
+    async def _offer(self, examples: "list[Example]", if_none: str, agent_id: str) -> None:
         """Show the rows, and add them once the user agrees. `agent_id` is whose goals they are, if a sub-agent's."""
+        from studio.ui.data_sets.new_rows import NewRowsDialog
+
         await self.query_worker.close()
         if not examples:
             raise StudioError(if_none)

@@ -23,12 +23,9 @@ from studio.ui.client.preflight import Preflight
 from studio.ui.client.runs import Runs
 from studio.ui.client.turns import TurnState
 from studio.ui.debug.breakpoints import ANY_ERROR, ANY_MODEL_CALL, Breakpoints, for_step
-from studio.ui.debug.breakpoints_dialog import BreakpointsDialog
 from studio.ui.debug.marks import GutterMarks, breakable_lines
 from studio.ui.debug.pause import PausePane
-from studio.ui.debug.replay import ReplayDialog
 from studio.ui.debug.rerun import RerunDialog, can_rerun
-from studio.ui.debug.run_alone import AloneDialog
 from studio.ui.editor.tabs import EditorTabs
 from studio.ui.explorer.panel import Explorer
 from studio.ui.services.actions import Action, Actions
@@ -296,6 +293,8 @@ class DebugCommands(QObject):
         self.breakpoints.toggle_place(places)
 
     def _show_breakpoints(self) -> None:
+        from studio.ui.debug.breakpoints_dialog import BreakpointsDialog
+
         BreakpointsDialog(self._parent, self._actions, self._workspace.project.team, self.breakpoints).open()
 
     def _can_rerun(self) -> bool:
@@ -329,6 +328,8 @@ class DebugCommands(QObject):
         return state is not None and state.turn.status != "running" and not state.in_code
 
     async def _replay(self) -> None:
+        from studio.ui.debug.replay import ReplayDialog
+
         state = self._trace.state
         if state and await self._preflight.check():
             ReplayDialog(self._parent, self._runs, state, self._show_step).open()
@@ -363,6 +364,8 @@ class DebugCommands(QObject):
             await self._run_alone(agent, run.input, dict(run.inputs))
 
     async def _run_alone(self, agent: AgentDef, goal: str, inputs: dict[str, object]) -> None:
+        from studio.ui.debug.run_alone import AloneDialog
+
         dialog = AloneDialog(self._parent, self._workspace.project.team, agent, goal, inputs)
         if await dialog.answer():
             self._docks.show("chat")

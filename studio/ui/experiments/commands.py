@@ -5,18 +5,16 @@ import json
 from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 from PySide6.QtCore import QObject
 from PySide6.QtWidgets import QWidget
 
-from studio.analysis.edits.variants import change_of
 from studio.analysis.workspace.workspace import Workspace
 from studio.errors import StudioError
 from studio.project.eval_cases import cases_of
 from studio.protocol.messages import DeleteExperiments
-from studio.traces.compare.pages import Candidate, TurnSelection
-from studio.traces.experiments.export import cells_as_table, summary_json
 from studio.traces.experiments.files import list_experiments
 from studio.traces.experiments.records import Cell, Experiment, Plan, Variant
 from studio.traces.experiments.results import Results
@@ -24,20 +22,18 @@ from studio.traces.query_worker import QueryWorker
 from studio.ui.client.jobs import WorkerJob
 from studio.ui.client.preflight import Preflight
 from studio.ui.editor.tabs import EditorTabs
-from studio.ui.experiments.cards import VariantLinks
 from studio.ui.experiments.details import CellLink
-from studio.ui.experiments.earlier import Choice, EarlierDialog
 from studio.ui.experiments.plan_dialogs import USUAL_CHATS, ChatsDialog, OptionsDialog, TestsDialog
 from studio.ui.experiments.session import ExperimentSession
-from studio.ui.experiments.variant_dialog import VariantDialog
-from studio.ui.experiments.view import ExperimentView
-from studio.ui.run_history.compare import CompareDialog
 from studio.ui.services.actions import Action, Actions
 from studio.ui.services.progress import with_progress
 from studio.ui.widgets import confirm_loss
 from studio.ui.widgets.files import choose_file
 from studio.util.atomic import write_atomically
 from studio.util.wording import counted
+
+if TYPE_CHECKING:
+    from studio.ui.experiments.view import ExperimentView
 
 _FRAME_SECONDS = 0.016
 _EXPORT_KINDS = "Every run, as CSV (*.csv);;Every run, as TSV (*.tsv);;The summary, as JSON (*.json)"
@@ -74,7 +70,10 @@ class ExperimentCommands(QObject):
         self.session.changed.connect(self._follow_session)
 
     @cached_property
-    def view(self) -> ExperimentView:
+    def view(self) -> "ExperimentView":
+        from studio.ui.experiments.cards import VariantLinks
+        from studio.ui.experiments.view import ExperimentView
+
         session = self.session
         links_to = VariantLinks(
             apply=lambda variant: self._actions.call(lambda: self._apply(variant)),
@@ -170,6 +169,8 @@ class ExperimentCommands(QObject):
             self.session.begin(new_plan)
 
     async def _ask_for_variant(self, old: Variant | None) -> None:
+        from studio.ui.experiments.variant_dialog import VariantDialog
+
         taken = [variant.name for variant in self.session.plan.variants if variant != old]
         dialog = VariantDialog(self._parent, self._workspace, self._actions, taken, old)
         if await dialog.answer() and dialog.variant:
@@ -190,6 +191,8 @@ class ExperimentCommands(QObject):
             session.adjust(repeat=dialog.repeat.value(), fresh=dialog.fresh.isChecked())
 
     def _apply(self, variant: Variant) -> None:
+        from studio.analysis.edits.variants import change_of
+
         self._workspace.apply(change_of(variant))
         self.session.remove_variant(variant)  # it is now the same as `current`
 
@@ -199,6 +202,9 @@ class ExperimentCommands(QObject):
 
     async def _compare_runs(self, results: Results, cell: Cell) -> None:
         """Compare a run with the baseline's. The dialog also offers the row's other runs."""
+        from studio.traces.compare.pages import Candidate, TurnSelection
+        from studio.ui.run_history.compare import CompareDialog
+
         experiment = results.experiment
         baseline = results.baseline_of(cell)
         assert baseline and cell.trace_id
@@ -218,6 +224,8 @@ class ExperimentCommands(QObject):
             await query_worker.close()
 
     async def _list_earlier(self) -> None:
+        from studio.ui.experiments.earlier import Choice, EarlierDialog
+
         experiments = await asyncio.to_thread(list_experiments, self._workspace.root)
         if not experiments:
             raise StudioError("No experiment has been run yet.")
@@ -263,6 +271,8 @@ def _can_compare(results: Results, cell: Cell) -> bool:
 
 def _write(path: Path, results: Results, summary: Experiment) -> None:
     """Write an experiment in the format that the file's ending names."""
+    from studio.traces.experiments.export import cells_as_table, summary_json
+
     ending = path.suffix.lower()
     if ending == ".json":
         data = json.dumps(summary_json(summary), indent=2).encode()

@@ -1,8 +1,6 @@
 """The playground of one model call."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
 
 from msgspec import convert
 from PySide6.QtCore import Qt, QTimer, Signal
@@ -11,7 +9,6 @@ from PySide6.QtWidgets import QScrollArea, QWidget
 
 from studio.analysis.edits.passage_edits import change_for, line_of
 from studio.analysis.edits.passages import Origin, Origins
-from studio.analysis.workspace.workspace import Workspace
 from studio.core.messages import Message
 from studio.core.records import Span
 from studio.core.steps import ModelCall, expect
@@ -20,15 +17,12 @@ from studio.errors import StudioError
 from studio.protocol.messages import TakeSample
 from studio.traces.requests import Conversation, speakers_of
 from studio.traces.samples import RequestEdits, Sample
-from studio.ui.client.preflight import Preflight
-from studio.ui.client.runs import Runs
 from studio.ui.client.turns import TurnState
-from studio.ui.editor.navigator import Navigator
 from studio.ui.playground.choices import Choices
 from studio.ui.playground.fields import file_title
 from studio.ui.playground.replies import Replies
 from studio.ui.playground.request_editor import RequestEditor
-from studio.ui.services.actions import Actions
+from studio.ui.playground.services import PlaygroundServices
 from studio.ui.trace.reading import RequestReader
 from studio.ui.widgets import (
     Button,
@@ -50,18 +44,6 @@ _SAMPLES_AT_ONCE = 4  # for each model
 _REPLIES_SHARE = 0.42  # of the height, at most
 _LAYOUT_MS = 20  # by then a field that has just appeared has its place
 _UNAPPLIED = "Your edits of the request are not in the files, so later model calls will not have them."
-
-
-@dataclass(frozen=True)
-class PlaygroundServices:
-    """What a playground uses of the window."""
-
-    workspace: Workspace
-    actions: Actions
-    runs: Runs
-    preflight: Preflight
-    navigator: Navigator
-    go_on: Callable[[str, Message, str], Awaitable[None]]  # a model call's id, its new reply, and a note for the user
 
 
 class CallPlayground(QWidget):

@@ -1,17 +1,21 @@
 """The Playground tab of the Trace, and its actions."""
 
 from functools import partial
+from typing import TYPE_CHECKING
 
 from PySide6.QtWidgets import QMenu, QStackedWidget
 
 from studio.core.records import Span
 from studio.errors import StudioError
 from studio.ui.client.turns import TurnState
-from studio.ui.playground.page import CallPlayground, PlaygroundServices
+from studio.ui.playground.services import PlaygroundServices
 from studio.ui.services.actions import Action
 from studio.ui.trace.details import PLAYGROUND
 from studio.ui.trace.panel import TracePanel
 from studio.ui.widgets import EmptyState
+
+if TYPE_CHECKING:
+    from studio.ui.playground.page import CallPlayground
 
 _KEPT_PAGES = 20
 
@@ -52,7 +56,7 @@ class Playground(QStackedWidget):
         if page is not self.page:
             self._swap_in(page)
 
-    def _swap_in(self, page: CallPlayground | None) -> None:
+    def _swap_in(self, page: "CallPlayground | None") -> None:
         """Show a page. A kept one waits outside the Trace, which restyles all that it holds whenever it moves."""
         if self.page:
             self.removeWidget(self.page)
@@ -62,7 +66,9 @@ class Playground(QStackedWidget):
             self.addWidget(page)
         self.setCurrentWidget(page or self._unreadable)
 
-    def _add_page(self, state: TurnState, span: Span) -> CallPlayground:
+    def _add_page(self, state: TurnState, span: Span) -> "CallPlayground":
+        from studio.ui.playground.page import CallPlayground
+
         page = CallPlayground(self._services, state, span)
         page.changed.connect(self._services.actions.refresh)
         return page

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 from functools import partial
+from typing import TYPE_CHECKING
 
 from PySide6.QtCore import QObject, QPoint, Qt, Signal
 from PySide6.QtWidgets import QWidget
@@ -10,13 +11,10 @@ from PySide6.QtWidgets import QWidget
 from studio.analysis.workspace.workspace import Workspace
 from studio.core.records import Chat
 from studio.errors import StudioError
-from studio.traces.compare.pages import TurnSelection, choice_for_chats, choice_for_turn
 from studio.traces.query_worker import QueryWorker
-from studio.traces.shared_chats import Copy
 from studio.ui.chat.panel import ChatPanel
 from studio.ui.client.runs import Runs
 from studio.ui.run_history import delete_chats
-from studio.ui.run_history.compare import CompareDialog
 from studio.ui.run_history.panel import GROUPINGS, RunsPanel
 from studio.ui.run_history.shared import SharedHistory
 from studio.ui.run_history.sharing import Sharing
@@ -25,6 +23,10 @@ from studio.ui.services.docks import Docks
 from studio.ui.services.progress import with_progress
 from studio.ui.trace.panel import TracePanel
 from studio.ui.widgets import Button, popup_menu, show_message
+
+if TYPE_CHECKING:
+    from studio.traces.compare.pages import TurnSelection
+    from studio.traces.shared_chats import Copy
 
 _SHARING = ("export", "otlp", "collector")
 _ROW_MENU = ("open", "compare", "data.from_chats", "", *_SHARING, "", "rename", "delete")  # "" is a separator
@@ -151,7 +153,7 @@ class HistoryCommands(QObject):
         self.panel.filters.text.setFocus()
         self.panel.filters.text.selectAll()
 
-    def _open_copy(self, copy: Copy) -> None:
+    def _open_copy(self, copy: "Copy") -> None:
         self._chat.transcript.show_chat(None)  # it may show an earlier copy, which this one has replaced
         self._runs.forget(copy.trace_ids.values())
         self._open(self._journal.chat(copy.chat_id))
@@ -167,6 +169,8 @@ class HistoryCommands(QObject):
         return len(self._chat_ids()) in (1, 2) if self._is_list_shown else self._trace.state is not None
 
     async def _compare(self) -> None:
+        from studio.traces.compare.pages import choice_for_chats, choice_for_turn
+
         state = self._trace.state
         if state and not self._is_list_shown:
             finding = self._query_worker.ask(choice_for_turn, state.id)
@@ -179,7 +183,9 @@ class HistoryCommands(QObject):
         else:
             await self._show_comparison(choice)
 
-    async def _show_comparison(self, choice: TurnSelection) -> None:
+    async def _show_comparison(self, choice: "TurnSelection") -> None:
+        from studio.ui.run_history.compare import CompareDialog
+
         dialog = CompareDialog(self._parent, self._actions, self._query_worker, choice)
         dialog.span_wanted.connect(self.span_wanted)
         try:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from PySide6.QtCore import QObject
 from PySide6.QtWidgets import QLineEdit, QWidget
@@ -10,7 +11,6 @@ from studio.errors import StudioError
 from studio.store.address import check_url, shown
 from studio.traces.chat_list import ChatFilter, ChatPage, Cursor, find_chats
 from studio.traces.query_worker import QueryWorker
-from studio.traces.shared_chats import Copy, copy_chat
 from studio.ui.client.runs import Runs
 from studio.ui.run_history.panel import RunsPanel
 from studio.ui.services.actions import Action, Actions
@@ -18,6 +18,9 @@ from studio.ui.services.docks import Docks
 from studio.ui.services.progress import with_progress
 from studio.ui.widgets import Button, Dialog, Label
 from studio.ui.widgets.controls import ElidedLabel
+
+if TYPE_CHECKING:
+    from studio.traces.shared_chats import Copy
 
 PANEL_ID = "shared_runs"
 _ABOUT = (
@@ -64,7 +67,7 @@ class SharedHistory(QObject):
     """Adds Shared Runs to the window once the user names a history, and copies the chats that are opened there."""
 
     def __init__(
-        self, parent: QWidget, runs: Runs, actions: Actions, docks: Docks, open_copy: Callable[[Copy], object]
+        self, parent: QWidget, runs: Runs, actions: Actions, docks: Docks, open_copy: "Callable[[Copy], object]"
     ) -> None:
         super().__init__(parent)
         self.panel: SharedRunsPanel | None = None
@@ -123,5 +126,7 @@ class SharedHistory(QObject):
             self._actions.spawn(self._open_chat(self.panel.list.selected[0].chat.id))
 
     async def _open_chat(self, chat_id: str) -> None:
+        from studio.traces.shared_chats import copy_chat
+
         copying = self._copier.ask(copy_chat, self._runs.root, chat_id)
         self._open_copy(await with_progress(self._parent, "Copying the chat", copying))

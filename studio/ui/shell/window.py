@@ -400,8 +400,8 @@ class MainWindow(QMainWindow):
         self.designer.add_banner(self.turn_banner)
 
     def _add_playground(self) -> None:
-        from studio.ui.playground.page import PlaygroundServices
         from studio.ui.playground.panel import Playground
+        from studio.ui.playground.services import PlaygroundServices
 
         services = PlaygroundServices(
             self.workspace, self.actions, self.runs, self._preflight, self.navigator, self.debugging.go_on_from
@@ -552,6 +552,12 @@ class MainWindow(QMainWindow):
 
 async def _import_panels() -> None:
     """Import the larger panels while the project is being read, with a pause for the window after each."""
+    import studio.core.steps
+
+    await _yield_to_ui()
+    import studio.store.opening
+
+    await _yield_to_ui()
     import studio.ui.client.runs
 
     await _yield_to_ui()
@@ -585,13 +591,7 @@ async def _import_panels() -> None:
     import studio.ui.form.panel
 
     await _yield_to_ui()
-    import studio.ui.playground.panel
-
-    await _yield_to_ui()
     import studio.ui.canvas.designer
-
-    await _yield_to_ui()
-    import studio.ui.experiments.view
 
     await _yield_to_ui()
     import studio.ui.experiments.commands  # noqa: F401

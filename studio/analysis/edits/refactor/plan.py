@@ -202,12 +202,6 @@ def _prose_ranges(source: Source) -> list[tuple[int, int]]:
     return ranges
 
 
-def first_few(names: list[str]) -> str:
-    """The first five names, and how many more there are."""
-    shown = ", ".join(names[:5])
-    return f"{shown} and {len(names) - 5} more" if len(names) > 5 else shown
-
-
 def word_pattern(word: str) -> re.Pattern[str]:
     """A pattern that finds a name as a whole word. `__` separates words too, as in `LU__crm__find`."""
     return re.compile(rf"(?:(?<![\w-])|(?<=__)){re.escape(word)}(?:(?![\w-])|(?=__)|(?<=/))")

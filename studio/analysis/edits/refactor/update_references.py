@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from studio.agents.built_in_tools import hand_offs, own_tools
 from studio.agents.roles import as_owner
 from studio.analysis.edits.changes import is_under
-from studio.analysis.edits.refactor.plan import PROSE_KEYS, Refactoring, first_few, scalars_of, word_pattern
+from studio.analysis.edits.refactor.plan import PROSE_KEYS, Refactoring, scalars_of, word_pattern
 from studio.analysis.edits.values import append_item
 from studio.errors import StudioError
 from studio.project.definitions import AgentDef
@@ -23,6 +23,7 @@ from studio.project.uses import agents_reached
 from studio.project.yaml.tree import follow
 from studio.util.positions import line_and_column
 from studio.util.text_files import DATA_ENDINGS
+from studio.util.wording import first_few
 
 
 def follow_paths(plan: Refactoring, product_paths: Mapping[str, str]) -> None:
