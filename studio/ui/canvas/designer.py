@@ -12,7 +12,8 @@ from studio.ui.canvas.cards import Tree
 from studio.ui.canvas.view import Canvas
 from studio.ui.client.runs import Runs
 from studio.ui.data_sets.table import DataSetView
-from studio.ui.editor.tabs import EditorTabs, VisualEditor
+from studio.ui.editor.tab_contents import VisualEditor
+from studio.ui.editor.tabs import EditorTabs
 from studio.ui.explorer.outline import root_of
 from studio.ui.form.model import FormServices
 from studio.ui.form.panel import Form

@@ -6,7 +6,7 @@ from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QBoxLayout, QScrollArea, QWidget
 
 from studio.ui.client.jobs import Progress
-from studio.ui.editor.tabs import WorkTab
+from studio.ui.editor.tab_contents import WorkTab
 from studio.ui.widgets import STRETCH, Button, ElidedLabel, column, row, scrolling
 
 

@@ -1,13 +1,15 @@
 """A file's prompts, or a Markdown file, as formatted text."""
 
 from pathlib import PurePosixPath
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from PySide6.QtWidgets import QScrollArea
 
 from studio.analysis.workspace.workspace import Workspace
 from studio.ui.widgets import STRETCH, Frame, Label, column, scrolling
-from studio.ui.widgets.markdown import MAX_PREVIEW_CHARS, DocumentView
+
+if TYPE_CHECKING:
+    from studio.ui.widgets.markdown import DocumentView
 
 
 class _Part(NamedTuple):
@@ -57,6 +59,8 @@ class PromptPreview(QScrollArea):
         scrolling(self, Frame("", self._parts))
 
     def show_file(self, path: str) -> None:
+        from studio.ui.widgets.markdown import MAX_PREVIEW_CHARS
+
         parts = [part for part in _parts_of(self._workspace, path) if part.markdown.strip()]
         for part in parts:
             if part.title not in self.views:
@@ -74,6 +78,8 @@ class PromptPreview(QScrollArea):
         self.note.setVisible(is_cut or not parts)
 
     def _add_section(self, title: str) -> None:
+        from studio.ui.widgets.markdown import DocumentView
+
         self.views[title] = DocumentView(title or "Preview")
         heading = [Label(title.upper(), "heading")] if title else []
         self._sections[title] = Frame("", column(*heading, self.views[title], spacing=8))

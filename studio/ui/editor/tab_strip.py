@@ -1,5 +1,6 @@
 """Tabs that are shown whole or not at all. A button lists those for which there is no room."""
 
+from collections import Counter
 from functools import partial
 from pathlib import PurePosixPath
 
@@ -92,3 +93,18 @@ def title_parts(path: str) -> tuple[str, ...]:
     if file.name in ("agent.yaml", "agent.yml", "SKILL.md") and file.parent.name:
         return file.parent.parts
     return (*file.parent.parts, file.stem) if file.parent.name == "Subagents" else file.parts
+
+
+def distinct_titles(tabs: list[tuple[str, ...]]) -> list[str]:
+    """Title tabs from their parts. Namesakes get a folder that tells them apart, as in `orders.py · store`."""
+    uses = Counter(parts[-1] for parts in tabs)
+    titles = []
+    for parts in tabs:
+        title = parts[-1]
+        if uses[title] > 1:
+            others = [other for other in tabs if other is not parts and other[-1] == title]
+            own = [folder for folder in parts[:-1] if not all(folder in other[:-1] for other in others)]
+            if own:
+                title += f" · {own[-1]}"
+        titles.append(title)
+    return titles

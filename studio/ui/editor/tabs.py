@@ -1,7 +1,5 @@
 """The open files, a tab each. The agents of a team can share one. Work that needs room has a tab too."""
 
-from abc import abstractmethod
-from collections import Counter
 from collections.abc import Callable, Sequence
 from pathlib import PurePosixPath
 from typing import NamedTuple
@@ -13,7 +11,8 @@ from studio.analysis.workspace.buffer import Buffer
 from studio.analysis.workspace.workspace import Workspace
 from studio.ui.editor.page import EditorPage
 from studio.ui.editor.side_pane import SidePane
-from studio.ui.editor.tab_strip import TabStrip, title_parts
+from studio.ui.editor.tab_contents import VisualEditor, WorkTab
+from studio.ui.editor.tab_strip import TabStrip, distinct_titles, title_parts
 from studio.ui.services.actions import Actions
 from studio.ui.widgets import Button, Frame, choose, column, plain_title, plain_tooltip, row, splitter
 from studio.ui.widgets.controls import show_only
@@ -27,38 +26,6 @@ class _TabTitle(NamedTuple):
     path: str
     text: str
     dirty: bool
-
-
-class VisualEditor(Frame):
-    """What a tab can show in place of a file's source. The canvas provides it."""
-
-    path = ""  # the file that it shows
-
-    @abstractmethod
-    def title_for(self, path: str) -> str:
-        """The name of its view of a file, or "" if it has none."""
-
-    @abstractmethod
-    def in_team(self, path: str) -> bool:
-        """Whether the file is an agent of the team that is shown."""
-
-    @abstractmethod
-    def draws(self, path: str) -> bool:
-        """Whether the file can be edited in what is shown."""
-
-    @abstractmethod
-    def show_file(self, path: str) -> None: ...
-
-
-class WorkTab(Frame):
-    """The page of a tab that shows no file. It takes the room of the chat and the bottom panel while it is shown."""
-
-    closed = Signal()
-
-    def __init__(self, id: str) -> None:
-        super().__init__("page")
-        self.key = f"/{id}"  # no project path starts with a slash
-        self.corner = row()  # for controls that stand beside the tabs
 
 
 class EditorTabs(Frame):
@@ -508,19 +475,10 @@ class EditorTabs(Frame):
         return (*folders, "Tree", team)
 
     def _retitle(self) -> None:
-        """Update the tabs' titles. Namesakes get a folder that tells them apart, as in `orders.py · store`."""
-        titles = [self._name_parts(path) for path in self.paths]
-        uses = Counter(parts[-1] for parts in titles)
+        """Update the tabs' titles."""
+        titles = distinct_titles([self._name_parts(path) for path in self.paths])
         unsaved = {self._tab_of(path) for path, buffer in self._workspace.buffers.items() if buffer.dirty}
-        tabs = []
-        for path, parts in zip(self.paths, titles, strict=True):
-            title = parts[-1]
-            if uses[title] > 1:
-                others = [other for other in titles if other is not parts and other[-1] == title]
-                own = [folder for folder in parts[:-1] if not all(folder in other[:-1] for other in others)]
-                if own:
-                    title += f" · {own[-1]}"
-            tabs.append(_TabTitle(path, title, dirty=path in unsaved))
+        tabs = [_TabTitle(path, title, dirty=path in unsaved) for path, title in zip(self.paths, titles, strict=True)]
         if tabs != self._shown_titles:
             self._show_titles(tabs)
         self.changed.emit()

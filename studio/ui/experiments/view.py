@@ -12,7 +12,7 @@ from studio.core.usage import format_cost
 from studio.project.eval_cases import Case, cases_of
 from studio.traces.experiments.records import CURRENT, RECORDED, Variant, VariantRecord
 from studio.ui.client.jobs import Progress
-from studio.ui.editor.tabs import WorkTab
+from studio.ui.editor.tab_contents import WorkTab
 from studio.ui.experiments.cards import CardContent, VariantCards, VariantLinks
 from studio.ui.experiments.details import CellLink
 from studio.ui.experiments.results_pane import ResultsPane

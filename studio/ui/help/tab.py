@@ -7,7 +7,7 @@ from PySide6.QtCore import QCoreApplication, QEvent, QPoint, Qt
 from PySide6.QtGui import QKeyEvent
 from PySide6.QtWidgets import QLineEdit, QScrollArea
 
-from studio.ui.editor.tabs import WorkTab
+from studio.ui.editor.tab_contents import WorkTab
 from studio.ui.help import manual
 from studio.ui.help.manual import Place
 from studio.ui.help.page_view import PageView

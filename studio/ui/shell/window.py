@@ -21,7 +21,7 @@ To add a panel:
 3. List that method in `_add_panels`, after the panels that it uses.
 
 A panel that must release something appends a coroutine function to `shutdown_hooks`. One that is slow to import
-also goes into `_import_panels`. Test it with the `window` fixture of `tests/ui/conftest.py`.
+also goes into `preloading.py`. Test it with the `window` fixture of `tests/ui/conftest.py`.
 """
 
 import asyncio
@@ -44,12 +44,12 @@ from studio.ui.explorer.create import CreateDialogs
 from studio.ui.explorer.panel import Explorer
 from studio.ui.explorer.refactor import Refactorings
 from studio.ui.problems.panel import ProblemsPanel
-from studio.ui.search.panel import SearchPanel
 from studio.ui.services.actions import Actions
 from studio.ui.services.docks import Docks
 from studio.ui.shell.bars import StatusBar, TopBar
 from studio.ui.shell.go_to import GoTo
 from studio.ui.shell.menus import Menus
+from studio.ui.shell.preloading import import_panels, yield_to_ui
 from studio.ui.shell.session import WindowSession
 from studio.ui.theme import icon
 from studio.ui.widgets import Button, EmptyState, Frame, column, confirm_loss, show_message
@@ -210,7 +210,7 @@ class MainWindow(QMainWindow):
 
     async def _load(self) -> None:
         """Read the project and add the other panels, in short steps, so that the window answers throughout."""
-        await asyncio.gather(self._read_project(), _import_panels())
+        await asyncio.gather(self._read_project(), import_panels())
         from studio.analysis.workspace.drafts import Drafts
 
         drafts = Drafts(self.workspace)
@@ -218,7 +218,7 @@ class MainWindow(QMainWindow):
         await self._add_panels()
         await self.runs.recovery()  # the chat is about to report the turns that a crash interrupted
         self.chat.notifications.recall()
-        await _yield_to_ui()
+        await yield_to_ui()
         self._session.restore_project(self.chat)
         if self.workspace.history_only:
             self.docks.show("runs")
@@ -259,7 +259,7 @@ class MainWindow(QMainWindow):
             self._add_commit_marks,
         )
         for step in steps:
-            await _yield_to_ui()
+            await yield_to_ui()
             step()
 
     async def _read_project(self) -> None:
@@ -468,6 +468,8 @@ class MainWindow(QMainWindow):
         self.tests.failure_links.append(self.analyst.failure_link)
 
     def _add_search(self) -> None:
+        from studio.ui.search.panel import SearchPanel
+
         self.search: SearchPanel = SearchPanel(self.workspace, self.actions, self.docks, self.editors, self.navigator)
         self.docks.add_bottom("search", "Search", self.search)
         self.assistant.references_found.connect(self.search.show_references)
@@ -548,54 +550,3 @@ class MainWindow(QMainWindow):
     def _follow_buffers(self) -> None:
         self.setWindowModified(any(buffer.dirty for buffer in self.workspace.buffers.values()))
         self.actions.refresh()
-
-
-async def _import_panels() -> None:
-    """Import the larger panels while the project is being read, with a pause for the window after each."""
-    import studio.core.steps
-
-    await _yield_to_ui()
-    import studio.store.opening
-
-    await _yield_to_ui()
-    import studio.ui.client.runs
-
-    await _yield_to_ui()
-    import studio.ui.chat.cards
-
-    await _yield_to_ui()
-    import studio.ui.chat.panel
-
-    await _yield_to_ui()
-    import studio.ui.trace.panel
-
-    await _yield_to_ui()
-    import studio.ui.debug.commands
-
-    await _yield_to_ui()
-    import studio.ui.run_history.panel
-
-    await _yield_to_ui()
-    import studio.ui.run_history.commands
-
-    await _yield_to_ui()
-    import studio.ui.tests.commands
-
-    await _yield_to_ui()
-    import studio.ui.chat.controller
-
-    await _yield_to_ui()
-    import studio.ui.form.fields
-
-    await _yield_to_ui()
-    import studio.ui.form.panel
-
-    await _yield_to_ui()
-    import studio.ui.canvas.designer
-
-    await _yield_to_ui()
-    import studio.ui.experiments.commands  # noqa: F401
-
-
-async def _yield_to_ui() -> None:
-    await asyncio.sleep(0.001)  # no pause at all would not let Qt paint

@@ -3,7 +3,8 @@
 from PySide6.QtCore import QTimer
 from PySide6.QtWidgets import QWidget
 
-from studio.ui.editor.tabs import EditorTabs, WorkTab
+from studio.ui.editor.tab_contents import WorkTab
+from studio.ui.editor.tabs import EditorTabs
 from studio.ui.services.docks import Docks
 from studio.ui.trace.panel import TracePanel
 from studio.ui.widgets import Button, EmptyState, column, row

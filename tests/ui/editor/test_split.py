@@ -1,6 +1,6 @@
 from PySide6.QtWidgets import QApplication
 
-from studio.ui.editor.tabs import WorkTab
+from studio.ui.editor.tab_contents import WorkTab
 from studio.ui.theme import theme
 from tests.support.ui import DESK, FLOWS, RETURNS, click, click_row, dialog, finish, press, type_text, wait_until
 from tests.ui.helpers.editor import open_source
