@@ -29,7 +29,9 @@ class Designer(VisualEditor):
 
     selected = Signal(str)  # the path of the agent that the canvas has selected
 
-    def __init__(self, workspace: Workspace, services: FormServices, editors: EditorTabs, runs: Runs) -> None:
+    def __init__(
+        self, workspace: Workspace, services: FormServices, form: Form, editors: EditorTabs, runs: Runs
+    ) -> None:
         super().__init__("page")
         self._workspace = workspace
         self._editors = editors
@@ -37,7 +39,7 @@ class Designer(VisualEditor):
         self.path = ""  # the file that the form shows
         self._resized = False  # the user has moved the divider
         self.canvas = Canvas(self._workspace)
-        self.form = Form(workspace, services)
+        self.form = form
         self._zoom_row = row(margins=(8, 2, 12, 2), spacing=0)
         board = column(self.canvas, Frame("section", self._zoom_row))
         board.setStretchFactor(self.canvas, 1)

@@ -248,7 +248,9 @@ class MainWindow(QMainWindow):
             self._add_build_and_import,
             self._add_workbench,
             self._start_running,
+            self._add_form,
             self._add_designer,
+            self._add_team_commands,
             self._add_data_sets,
             self._add_experiments,
             self._add_causes,
@@ -373,20 +375,28 @@ class MainWindow(QMainWindow):
         self.runs.start()
         self._preflight.start_tasks_if_trusted()
 
+    def _add_form(self) -> None:
+        from studio.ui.form.model import FormServices
+        from studio.ui.form.panel import Form
+
+        self._form_services = FormServices(self.actions, self.navigator, self.fixes, self.refactorings, self.tools)
+        self._form = Form(self.workspace, self._form_services)
+
     def _add_designer(self) -> None:
-        from studio.ui.canvas.commands import TeamCommands
         from studio.ui.canvas.designer import Designer
+
+        self.designer = Designer(self.workspace, self._form_services, self._form, self.editors, self.runs)
+        self.designer.selected.connect(self.explorer.reveal)
+
+    def _add_team_commands(self) -> None:
+        from studio.ui.canvas.commands import TeamCommands
         from studio.ui.canvas.turn_path import TurnBanner
         from studio.ui.debug.marks import mark_canvas
-        from studio.ui.form.model import FormServices
 
-        services = FormServices(self.actions, self.navigator, self.fixes, self.refactorings, self.tools)
-        self.designer = Designer(self.workspace, services, self.editors, self.runs)
-        self.designer.selected.connect(self.explorer.reveal)
         TeamCommands(
             self.designer.canvas,
             self.workspace,
-            services,
+            self._form_services,
             self.editors,
             self.docks,
             self.top_bar.search,
