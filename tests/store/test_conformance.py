@@ -103,6 +103,8 @@ async def test_an_earlier_drive_can_write_nothing(store):
     await finish(store, earlier, "waiting")
     await store.claim_turn(resumption(store, earlier))
     with pytest.raises(LeaseLost):
+        await store.append_steps(earlier, [tool_call(earlier)])
+    with pytest.raises(LeaseLost):
         await store.append_steps(earlier, [tool_call(earlier)], tasks=[task_of(earlier)])
     with pytest.raises(LeaseLost):
         await finish(store, earlier)
@@ -169,7 +171,10 @@ async def test_a_task_that_waits_can_be_claimed_again(store):
 async def test_cancelling_a_task_takes_the_lease_from_its_driver(store):
     task = await scheduled_task(store)
     lease = (await store.claim_due_task(task.id)).lease
+    await store.append_steps(lease, [tool_call(lease)])
     await store.cancel_task(task.id, CANCELLED)
+    with pytest.raises(LeaseLost):
+        await store.append_steps(lease, [tool_call(lease)])
     with pytest.raises(LeaseLost):
         await store.finish_task(lease, [], TaskEnding("done", "Too late"))
     assert [turn.status for turn in store.journal.turns(task.chat_id)] == ["done", "stopped"]

@@ -45,7 +45,7 @@ async def test_the_synced_writes_of_parallel_turns_share_a_commit(store):
         writes = [store.append_steps(lease, [tool_call(lease)], synced=True) for lease in leases]
     await asyncio.gather(*writes)
     assert statements[0] == "PRAGMA synchronous = FULL"
-    assert statements.count("COMMIT") <= 2  # the writer may have taken the first few alone
+    assert statements.count("COMMIT") in (1, 2)  # the writer may have taken the first few alone
     assert all(store.journal.steps(lease.turn.id) for lease in leases)
 
 

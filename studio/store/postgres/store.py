@@ -1,19 +1,17 @@
 """A store on PostgreSQL, with one thread that writes and a few that read."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Collection, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 from typing import TypeVar
 
-from studio.core.records import Task
-from studio.core.steps import Step
 from studio.store.errors import Unreachable, lease_lost
 from studio.store.postgres.database import Use
 from studio.store.postgres.journal import PostgresJournal
 from studio.store.postgres.outages import Outages
 from studio.store.postgres.step_rows import Append, write_fenced
 from studio.store.postgres.writer import WriteJob, Writer
-from studio.store.protocol import MaskJson, TurnLease
+from studio.store.protocol import TurnLease
 from studio.store.sql.rows import StepRows
 from studio.store.sql.store import SqlStore
 from studio.store.sql.workers import LARGEST_GROUP, JobThread, run_each
@@ -47,18 +45,8 @@ class PostgresStore(SqlStore[PostgresJournal]):
         ids = (about,) if isinstance(about, str) else about
         return self._writer.submit_job(WriteJob(partial(work, self._journal), ids, self._outages.closings, None))
 
-    def append_steps(
-        self,
-        lease: TurnLease,
-        steps: Collection[Step],
-        *,
-        tasks: Sequence[Task] = (),
-        mask: MaskJson = bytes,
-        synced: bool = False,
-    ) -> Awaitable[None]:
-        if tasks:
-            return super().append_steps(lease, steps, tasks=tasks, mask=mask)
-        append = Append(lease, StepRows(steps, mask))
+    def _append_rows(self, lease: TurnLease, rows: StepRows, synced: bool) -> Awaitable[None]:
+        append = Append(lease, rows)
         about = (lease.chat.id, lease.turn.id, lease.record.id)
         work = partial(self._write_steps, *append)
         return self._writer.submit_job(WriteJob(work, about, self._outages.closings, append))

@@ -47,6 +47,10 @@ class SqlStore(ABC, Generic[J]):
     def _write_steps(self, lease: TurnLease, rows: StepRows) -> None:
         """Write the steps of a drive within `write`. Raises LeaseLost unless it may still write."""
 
+    @abstractmethod
+    def _append_rows(self, lease: TurnLease, rows: StepRows, synced: bool) -> Awaitable[None]:
+        """Write only steps. Every tool call waits for this, so it is one statement where it can be."""
+
     def read(self, work: Callable[Concatenate[Journal, P], T], *args: P.args, **kwargs: P.kwargs) -> Awaitable[T]:
         def in_snapshot() -> T:
             with self._journal.snapshot():
@@ -81,6 +85,8 @@ class SqlStore(ABC, Generic[J]):
         synced: bool = False,
     ) -> Awaitable[None]:
         rows = StepRows(steps, mask)
+        if not tasks:
+            return self._append_rows(lease, rows, synced)
         copies = [copy(task) for task in tasks]
 
         def work(journal: J) -> None:

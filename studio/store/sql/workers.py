@@ -17,12 +17,13 @@ LARGEST_GROUP = 256
 class StoreJob:
     """A piece of work, and the future of the event loop that waits for it."""
 
-    __slots__ = ("error", "future", "in_transaction", "is_synced", "result", "work")
+    __slots__ = ("error", "future", "in_transaction", "is_one_statement", "is_synced", "result", "work")
 
     def __init__(self, work: Callable[[], Any], is_synced: bool = False, in_transaction: bool = True) -> None:
         self.work = work
         self.is_synced = is_synced
         self.in_transaction = in_transaction
+        self.is_one_statement = False  # and so whole or undone by itself
         self.future = asyncio.get_running_loop().create_future()
         self.result: Any = None
         self.error: Exception | None = None

@@ -66,11 +66,14 @@ class Database:
                 if slot.is_immutable:
                     self._end_immutable_reading()
 
-    def write(self, sql: str, parameters: Sequence[Any] = ()) -> sqlite3.Cursor:
-        """Run one statement, which is a transaction by itself unless it stands in one."""
+    def write(self, sql: str, parameters: Sequence[Any] = (), *, synced: bool = False) -> sqlite3.Cursor:
+        """Run one statement. Unless it stands in a transaction it is one by itself, and may be `synced` like any."""
         with self._writer.lock:
             try:
-                return (self._writer.connection or self._open_writer()).execute(sql, parameters)
+                connection = self._writer.connection or self._open_writer()
+                if not connection.in_transaction:
+                    self._set_syncing(connection, synced)
+                return connection.execute(sql, parameters)
             except (sqlite3.Error, OSError) as error:
                 raise explain(error, self.path) from error
 
@@ -155,6 +158,11 @@ class Database:
                 slot.connection = None
                 slot.is_immutable = False
             self._inode = None
+
+    def _set_syncing(self, connection: sqlite3.Connection, synced: bool) -> None:
+        if synced != self._is_syncing:
+            connection.execute("PRAGMA synchronous = FULL" if synced else "PRAGMA synchronous = NORMAL")
+            self._is_syncing = synced
 
     def _is_writing(self) -> bool:
         return self._writing_thread == threading.get_ident()
@@ -289,9 +297,7 @@ class _Transaction:
         if self._is_inner:
             connection.execute("SAVEPOINT inner_transaction")
             return
-        if self._synced != database._is_syncing:
-            connection.execute("PRAGMA synchronous = FULL" if self._synced else "PRAGMA synchronous = NORMAL")
-            database._is_syncing = self._synced
+        database._set_syncing(connection, self._synced)
         connection.execute("BEGIN IMMEDIATE")
         database._writing_thread = threading.get_ident()
 

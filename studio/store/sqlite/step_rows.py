@@ -14,14 +14,27 @@ _PUT_INPUTS = """INSERT OR IGNORE INTO run_inputs (chat_id, digest, inputs)
     SELECT chat_id, ?2, ?3 FROM turns WHERE id = ?1"""
 
 
+_ROW = f"({', '.join('?' * STEP_WIDTH)})"
+_REPLACE = """ON CONFLICT (trace_id, depth, key) DO UPDATE SET (counted, subject, span, system, tools, payload)
+    = (excluded.counted, excluded.subject, excluded.span, excluded.system, excluded.tools, excluded.payload)"""
+
+
 @cache
 def put_steps_sql(count: int) -> str:
     """Give the statement that writes that many rows of `steps`."""
-    row = f"({', '.join('?' * STEP_WIDTH)})"
-    return f"""INSERT INTO steps ({STEP_COLUMNS})
-        VALUES {", ".join([row] * count)} ON CONFLICT (trace_id, depth, key) DO UPDATE
-        SET (counted, subject, span, system, tools, payload)
-        = (excluded.counted, excluded.subject, excluded.span, excluded.system, excluded.tools, excluded.payload)"""
+    return f"INSERT INTO steps ({STEP_COLUMNS}) VALUES {', '.join([_ROW] * count)} {_REPLACE}"
+
+
+@cache
+def put_steps_if_held_sql(count: int, table: str) -> str:
+    """Give the statement that writes them only if the turn or task with the given id has the given epoch."""
+    return f"""INSERT INTO steps ({STEP_COLUMNS}) SELECT * FROM (VALUES {", ".join([_ROW] * count)})
+        WHERE EXISTS (SELECT 1 FROM {table} WHERE id = ? AND epoch = ?) {_REPLACE}"""
+
+
+def fits_one_statement(rows: StepRows) -> bool:
+    """Whether the rows are a few steps, with nothing for another table."""
+    return 0 < len(rows.values) <= _STEPS_AT_ONCE * STEP_WIDTH and not (rows.blobs or rows.pieces or rows.inputs)
 
 
 def write_step_rows(connection: sqlite3.Connection, rows: StepRows) -> None:

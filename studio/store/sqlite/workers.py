@@ -1,5 +1,6 @@
 """The writer and the reader of a history file."""
 
+from contextlib import nullcontext
 from functools import partial
 
 from studio.store.errors import JournalError
@@ -19,6 +20,9 @@ def reader_for(database: Database) -> JobThread:
 
 
 def _write_group(database: Database, jobs: list[StoreJob]) -> None:
+    if len(jobs) == 1 and jobs[0].is_one_statement:
+        run_each(jobs)
+        return
     if writes := [job for job in jobs if job.in_transaction]:
         _commit_together(database, writes)
     if len(writes) < len(jobs):
@@ -35,7 +39,7 @@ def _commit_together(database: Database, jobs: list[StoreJob]) -> None:
         with database.transaction(synced=any(job.is_synced for job in jobs)) as connection:
             for job in jobs:
                 try:
-                    with database.transaction():
+                    with nullcontext() if job.is_one_statement else database.transaction():
                         job.result = job.work()
                 except Exception as error:
                     if not connection.in_transaction:  # a full disk has undone the others too
