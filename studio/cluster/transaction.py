@@ -4,7 +4,6 @@ They join the statements that the transaction has queued, so they cost no round 
 results are known only after the commit.
 """
 
-import re
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -15,8 +14,9 @@ from procrastinate.manager import JobManager
 
 from studio.store.postgres.database import Database
 from studio.store.postgres.session import Result
+from studio.util.lazy import lazy_pattern
 
-_PLACEHOLDER = re.compile(r"%\((\w+)\)s")
+_PLACEHOLDER = lazy_pattern(r"%\((\w+)\)s")
 _NOT_YET_KNOWN = {"id": None}
 
 # Every turn has a job, so these two go to Procrastinate's table directly. To defer a job and fetch it would write five

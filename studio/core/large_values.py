@@ -5,7 +5,6 @@ decoded. So the runtime keeps such a result as pieces of text, and the history s
 the history gets the decoded value, unless it asks for `Journal.undecoded()`.
 """
 
-import re
 from collections.abc import Iterable
 from contextlib import suppress
 from hashlib import sha256
@@ -13,8 +12,10 @@ from typing import Any, Self
 
 from msgspec import DecodeError, Struct, json
 
+from studio.util.lazy import lazy_pattern
+
 MAX_RESULT_CHARS = 50_000_000  # that the history keeps
-_JSON_TOKEN = re.compile(r'"(?:[^"\\]|\\.)*"?|[][{},]')  # a string, which may be cut off, a bracket or a comma
+_JSON_TOKEN = lazy_pattern(r'"(?:[^"\\]|\\.)*"?|[][{},]')  # a string, which may be cut off, a bracket or a comma
 _CLOSERS = {"[": "]", "{": "}"}
 
 

@@ -14,21 +14,24 @@ A path depends on the step's place alone, never on when it ran. So it is the sam
 Only this module knows how ids and paths are spelled.
 """
 
-import re
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import Literal, NamedTuple
 
 from msgspec import Struct
+
+from studio.util.lazy import lazy_pattern
 
 # What happens around one tool call, in order. An attempt after the first has only `pre` and `before`.
 Slot = Literal["pre", "before", "approval", "call", "review", "after", "post"]
 _SLOT_ORDER: dict[Slot, int] = {"pre": 0, "before": 1, "approval": 2, "call": 7, "review": 8, "after": 9, "post": 10}
 _LATER_ATTEMPTS = 3  # where their guards begin in that order
-_AROUND_A_CALL = re.compile(r"(?P<call>t\d+-\d+)-(?P<slot>[a-z]+)(?P<attempt>\d*)(?:-\d+)?")
+_AROUND_A_CALL = lazy_pattern(r"(?P<call>t\d+-\d+)-(?P<slot>[a-z]+)(?P<attempt>\d*)(?:-\d+)?")
 
 # A sort key is `iteration * _ITERATION + call number * _CALL + order of the slot`.
 _ITERATION = 1 << 28
 _CALL = 16
+_CACHED_PLACES = 1024  # each step looks up its own place and those before it several times
 
 
 class PathSegment(Struct, frozen=True, gc=False):
@@ -164,10 +167,12 @@ def compaction(iteration: int) -> PathSegment:
     return PathSegment(f"c{iteration}", iteration * _ITERATION)
 
 
+@lru_cache(maxsize=_CACHED_PLACES)
 def model(iteration: int) -> PathSegment:
     return PathSegment(f"m{iteration}", iteration * _ITERATION + 1)
 
 
+@lru_cache(maxsize=_CACHED_PLACES)
 def call(iteration: int, number: int, slot: Slot = "call", attempt: int = 1) -> PathSegment:
     """Give the place of the `number`th call, from 1, in that iteration's reply, or of a step around it."""
     name = f"t{iteration}-{number}" if slot == "call" else f"t{iteration}-{number}-{slot}"

@@ -10,38 +10,40 @@ from collections.abc import Iterator
 from functools import cache
 from urllib.parse import unquote
 
+from studio.util.lazy import lazy_pattern
+
 SHORTEST_SECRET = 8  # shorter values, such as the `ollama` that stands in for a key, turn up in ordinary text
 
 # Parts of patterns, which masking uses too.
 PASSWORD_WORDS = r"PASSW(?:OR)?D|PASSPHRASE"
 URL_USER = r"://[^\s/:@]"  # to be followed by how often the last part repeats
 
-URL_PASSWORD = re.compile(rf"{URL_USER}*:(?!\$\{{)([^\s/@]+)@")
-_DSN_PASSWORD = re.compile(r"\b(?:password|pwd)=([^\s;&]+)", re.IGNORECASE)
+URL_PASSWORD = lazy_pattern(rf"{URL_USER}*:(?!\$\{{)([^\s/@]+)@")
+_DSN_PASSWORD = lazy_pattern(r"\b(?:password|pwd)=([^\s;&]+)", re.IGNORECASE)
 
 # For names, in upper case.
-_SECRET_NAME = re.compile(
+_SECRET_NAME = lazy_pattern(
     rf"(?:(?:(?<![A-Z])|API|ACCESS|PRIVATE)KEYS?|TOKEN|SECRETS?|{PASSWORD_WORDS}|_PASS$|_PWD$)(?![A-Z])"
 )
-_SURELY_SECRET = re.compile(
+_SURELY_SECRET = lazy_pattern(
     r"(?:ACCESS|PRIVATE|CRYPT[A-Z]*|SIGN[A-Z]*|HMAC|MASTER|AUTH|JWT|LICEN[CS]E)_?KEY|API|TOKEN|SECRET|PASS|PWD"
 )
 # `DB_PASSWORD` holds a password, and `PASSWORD_POLICY` does not.
-_ENDS_IN_SECRET = re.compile(rf"(?:KEY|TOKEN|SECRET|{PASSWORD_WORDS}|PASS|PWD)[_\d]*$")
-_SETTING_NAME = re.compile(
+_ENDS_IN_SECRET = lazy_pattern(rf"(?:KEY|TOKEN|SECRET|{PASSWORD_WORDS}|PASS|PWD)[_\d]*$")
+_SETTING_NAME = lazy_pattern(
     r"_(?:FILE|PATH|DIR|URL|URI|ENDPOINT|NAME|HEADER|TYPE|LIMIT|BUDGET|TTL)$"
     r"|(?:SORT|PARTITION|PRIMARY|FOREIGN|PUBLIC|CACHE|IDEMPOTENCY|GIT_CONFIG)_?KEY"
 )
-_ADDRESS_NAME = re.compile(r"URL|URI|DSN|CONN|PROXY")
-_LOGIN_HEADER = re.compile(r"(?:^|_)(?:AUTH|AUTHORIZATION|AUTHENTICATION|COOKIE|JWT)$")
-_LOGIN_SCHEME = re.compile(r"\s*(?:bearer|basic|token)\s", re.IGNORECASE)
+_ADDRESS_NAME = lazy_pattern(r"URL|URI|DSN|CONN|PROXY")
+_LOGIN_HEADER = lazy_pattern(r"(?:^|_)(?:AUTH|AUTHORIZATION|AUTHENTICATION|COOKIE|JWT)$")
+_LOGIN_SCHEME = lazy_pattern(r"\s*(?:bearer|basic|token)\s", re.IGNORECASE)
 
 # For values. Masking one of these would change what models read, as with SSH_KEY_PACKAGE=openssh-client.
-_ONE_WORD = re.compile(r"[A-Za-z][a-z]{,11}")
-_CAPITALS = re.compile(r"[A-Z]{,12}")
-_NUMERIC_PASSWORD = re.compile(r"[0-9]{,12}")
-_PLAIN_WORDS = re.compile(r"(?!sk-)[A-Za-z][a-z]{,14}(?:[-_. :/](?:[A-Za-z][a-z]{,14}|v?[0-9]{1,4}))*")
-_WORD = re.compile(r"[A-Za-z]{2,}")
+_ONE_WORD = lazy_pattern(r"[A-Za-z][a-z]{,11}")
+_CAPITALS = lazy_pattern(r"[A-Z]{,12}")
+_NUMERIC_PASSWORD = lazy_pattern(r"[0-9]{,12}")
+_PLAIN_WORDS = lazy_pattern(r"(?!sk-)[A-Za-z][a-z]{,14}(?:[-_. :/](?:[A-Za-z][a-z]{,14}|v?[0-9]{1,4}))*")
+_WORD = lazy_pattern(r"[A-Za-z]{2,}")
 _PASSPHRASE_WORDS = 3
 EMPTY_VALUES = ("", "true", "false", "none", "null")
 _SWITCHES = (*EMPTY_VALUES, "0", "1", "yes", "no", "on", "off")

@@ -14,6 +14,7 @@ from studio.secrets.detection import is_distinctive, keys_in, may_hold_a_key, sh
 from studio.secrets.dotenv_file import read_variables, remove_variable, set_variable
 from studio.secrets.mask import MASK, holds_mask, json_forms
 from studio.secrets.short_passwords import ShortPasswords
+from studio.util.lazy import lazy_pattern
 
 log = logging.getLogger(__name__)
 
@@ -21,7 +22,7 @@ KEYS_FILE = ".env"
 SERVICE = "subagent-studio"  # in the system keyring
 SIGN_IN_PREFIX = "MCP_OAUTH_"  # of the variables that hold the tokens of a sign-in
 _MAX_SIGN_IN_KEYS = 32  # of one variable. Each refresh brings new ones, and masking takes time for every key.
-_JSON_STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"')
+_JSON_STRING = lazy_pattern(rb'"(?:[^"\\]++|\\.)*+"')
 
 
 class Secrets:

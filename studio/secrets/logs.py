@@ -11,12 +11,13 @@ from typing import TextIO
 from weakref import WeakSet
 
 from studio.secrets.keys import Secrets
+from studio.util.lazy import lazy_pattern
 
 _SERVER_FORMAT = "%(asctime)s %(levelname)s %(message)s"
 _DEBUG_FORMAT = "%(asctime)s %(levelname)s %(name)s: %(message)s"
 
 # What ends a line, drives a terminal, or makes text run from right to left.
-_UNSAFE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
+_UNSAFE = lazy_pattern(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 
 _lock = threading.RLock()
 _in_use: WeakSet[Secrets] = WeakSet()

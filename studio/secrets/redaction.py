@@ -22,17 +22,18 @@ import msgspec
 
 from studio.secrets.detection import EMPTY_VALUES, is_short_or_a_word
 from studio.secrets.mask import MASK, json_forms, mask_spans
+from studio.util.lazy import lazy_pattern
 
 NO_VALUE = (*EMPTY_VALUES, MASK)
 # Values are looked up by this many first characters. A shorter one, such as `12`, is hidden only where it stands alone.
 _PREFIX_LENGTH = 4
 _CACHED_TEXTS = 4096  # names, prompts and results come again and again in one chat
 _LOOK_AHEAD = 10_000  # characters, for a JSON value or the header of a table
-_TRUNCATION = re.compile(r"…|\s*\[[^\[\]\n]{0,60}cut\]")  # where a summary, a title or a long result was shortened
-_JSON_START = re.compile(r"\s*[\[{]")
+_TRUNCATION = lazy_pattern(r"…|\s*\[[^\[\]\n]{0,60}cut\]")  # where a summary, a title or a long result was shortened
+_JSON_START = lazy_pattern(r"\s*[\[{]")
 _SCHEMA_TYPES = ("string", "integer", "number", "boolean", "object", "array")
-_WORD_BEFORE = re.compile(r"(?<=[a-z0-9])(?<!\\[nrt])")
-_WORD_AFTER = re.compile(r"[a-z0-9]")
+_WORD_BEFORE = lazy_pattern(r"(?<=[a-z0-9])(?<!\\[nrt])")
+_WORD_AFTER = lazy_pattern(r"[a-z0-9]")
 # What follows a field's name in `card: 4111`, `card='4111'` or `\"card\": \"4111\"`. It ends where the value starts.
 _ASSIGNMENT = (
     r"""\\*["']?[ \t]*(?P<sign>[:=])\s*"""

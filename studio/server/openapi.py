@@ -9,12 +9,13 @@ from msgspec import json
 
 from studio.server.errors import ErrorJson
 from studio.server.routes import Route
+from studio.util.lazy import lazy_pattern
 
 Json = dict[str, Any]
 
 _COMPONENTS = "#/components/schemas/"
-_PATH_PARAMETER = re.compile(r"\{(\w+)[^}]*\}")  # aiohttp allows a pattern after the name
-_NAME = re.compile(rf'(?<="{_COMPONENTS})[^"]+')
+_PATH_PARAMETER = lazy_pattern(r"\{(\w+)[^}]*\}")  # aiohttp allows a pattern after the name
+_NAME = lazy_pattern(rf'(?<="{_COMPONENTS})[^"]+')
 _STREAM = "Server-sent events. The schema is that of each `data:` line."
 
 

@@ -1,6 +1,5 @@
 """How a route is declared. The router and `/openapi.json` are both made from these declarations."""
 
-import re
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Literal, TypeVar
@@ -10,10 +9,11 @@ from aiohttp.typedefs import Handler
 from msgspec import Struct, ValidationError, convert
 
 from studio.server.errors import bad_request
+from studio.util.lazy import lazy_pattern
 
 Query = TypeVar("Query", bound=Struct)
 
-_TRACEPARENT = re.compile(
+_TRACEPARENT = lazy_pattern(
     r"(?P<version>[0-9a-f]{2})-(?P<known>(?!0{32})[0-9a-f]{32}-(?!0{16})[0-9a-f]{16}-[0-9a-f]{2})(?P<more>-.*)?"
 )
 

@@ -1,14 +1,14 @@
 """The URL of a history in PostgreSQL, and how to name it without its password."""
 
 import os
-import re
 
 from studio.errors import StudioError
+from studio.util.lazy import lazy_pattern
 
 HISTORY_VARIABLE = "STUDIO_HISTORY"
 _SCHEMES = ("postgresql://", "postgres://")
 _HOST = r"(\[[^\]]*\]|[^:/?,]*)(:\d*)?"
-_HOSTS = re.compile(rf"{_HOST}(,{_HOST})*($|[/?])")
+_HOSTS = lazy_pattern(rf"{_HOST}(,{_HOST})*($|[/?])")
 
 
 def chosen_url(given: str | None) -> str | None:

@@ -40,19 +40,20 @@ from studio.core.steps import (
     ToolCall,
 )
 from studio.core.trace_format import DetailJson
+from studio.util.lazy import lazy_pattern
 
 _RUNTIME_MARK = "[Runtime]"
 _SUMMARY_MARK = "[Runtime] A summary of the conversation so far:"
 _EDITED_MARK = "\n[The user changed the arguments to "
 _CUT_MARK = "characters were cut]"
-_REFERENCE = re.compile(r"(?P<turn>[1-9]\d{0,8})?(?P<path>\..+)", re.ASCII)
+_REFERENCE = lazy_pattern(r"(?P<turn>[1-9]\d{0,8})?(?P<path>\..+)", re.ASCII)
 
 _NAME = r"“([^”\n]{1,80})”"
-_MISSING_INPUT = re.compile(
+_MISSING_INPUT = lazy_pattern(
     rf"[^\n:“]{{1,200}} needs the inputs? (?P<names>{_NAME}(?:, {_NAME})*), which nobody gave\."
     rf"(?: Was {_NAME} meant for it\?)?"
 )
-_INVALID_HOOK_INPUT = re.compile(rf"The \w+ hook \w+ failed: The input {_NAME} does not fit")
+_INVALID_HOOK_INPUT = lazy_pattern(rf"The \w+ hook \w+ failed: The input {_NAME} does not fit")
 # A task's result quotes these after other words.
 _ENDINGS: dict[str, FailureCode] = {
     "The program ended while this was running.": "program_crashed",

@@ -1,6 +1,5 @@
 """A trace as lines of text, or as nested JSON."""
 
-import re
 from collections.abc import Callable
 from typing import Any
 
@@ -14,10 +13,11 @@ from studio.store.history import History
 from studio.store.journal import JournalReader
 from studio.traces.adjustments import adjustments_json
 from studio.traces.tree import SpanTree
+from studio.util.lazy import lazy_pattern
 from studio.util.wording import one_line
 
 _LABEL_WIDTH = 84
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+_CONTROL = lazy_pattern(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
 def marks_of(span: Span) -> list[str]:

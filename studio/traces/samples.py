@@ -1,6 +1,5 @@
 """What the playground sends and gets: a stored request with edits, and replies that are grouped where alike."""
 
-import re
 from collections import Counter
 from collections.abc import Iterable
 
@@ -12,10 +11,11 @@ from studio.core.usage import NO_USAGE, Usage
 from studio.store.history import SentRequest
 from studio.traces.debugging import read_arguments
 from studio.traces.requests import split_system
+from studio.util.lazy import lazy_pattern
 
 _SHARED_WORDS = 0.8  # of two texts that are alike
-_WORD = re.compile(r"\d+(?:[.,]\d+)*|\w+(?:['’]t)?")
-_DECISIVE = re.compile(r".*\d.*|yes|no|not|never|cannot|\w+['’]t")
+_WORD = lazy_pattern(r"\d+(?:[.,]\d+)*|\w+(?:['’]t)?")
+_DECISIVE = lazy_pattern(r".*\d.*|yes|no|not|never|cannot|\w+['’]t")
 
 
 class RequestEdits(Struct, frozen=True):

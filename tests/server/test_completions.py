@@ -6,7 +6,7 @@ from functools import partial
 import openai
 import pytest
 
-from studio.runtime.agent.hooks import DEFAULT_ERROR_MESSAGE
+from studio.core.failures import DEFAULT_ERROR_MESSAGE
 from tests.support.harness import echo, until
 from tests.support.provider import call, chunks, delta, ending, fail, hang, in_turn
 from tests.support.serving import has_ended

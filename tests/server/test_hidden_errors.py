@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from studio.runtime.agent.hooks import DEFAULT_ERROR_MESSAGE
+from studio.core.failures import DEFAULT_ERROR_MESSAGE
 from studio.traces.outline import trace_json
 from tests.support.harness import task
 from tests.support.provider import call, fail, in_turn

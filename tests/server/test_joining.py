@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from studio.runtime.agent.hooks import DEFAULT_ERROR_MESSAGE
+from studio.core.failures import DEFAULT_ERROR_MESSAGE
 from studio.runtime.turn.engine import Runtime
 from studio.runtime.turn.requests import TurnRequest
 from studio.server import sse

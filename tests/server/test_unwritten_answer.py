@@ -2,7 +2,7 @@
 
 import pytest
 
-from studio.runtime.agent.hooks import DEFAULT_ERROR_MESSAGE
+from studio.core.failures import DEFAULT_ERROR_MESSAGE
 
 
 @pytest.fixture(autouse=True)

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from studio.core import step_path
-from studio.core.failures import Failure
+from studio.core.failures import DEFAULT_ERROR_MESSAGE, Failure
 from studio.core.json_values import as_text
 from studio.core.large_values import LargeValue, decoded
 from studio.core.records import Turn
@@ -19,8 +19,6 @@ from studio.runtime.tools.sql import QueryDatabase
 from studio.runtime.turn.state import Run
 from studio.store.history import turns_before
 from studio.store.journal import Journal
-
-DEFAULT_ERROR_MESSAGE = "Something went wrong, and I could not finish this. Please try again."
 
 
 async def call_hook(

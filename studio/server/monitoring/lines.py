@@ -16,6 +16,7 @@ from studio.core.steps import FlowStep, ToolCall
 from studio.flows.pending import FlowLog
 from studio.secrets.logs import log_to
 from studio.server.monitoring.log_stream import unblock_standard_error
+from studio.util.lazy import lazy_pattern
 
 log = logging.getLogger(__name__)
 
@@ -23,7 +24,7 @@ Mask = Callable[[str], str]
 
 MAX_TEXT_CHARS = 4000
 _LEVELS = (logging.INFO, logging.WARNING, logging.ERROR, logging.CRITICAL)  # the name of any other is two words
-_PLAIN = re.compile(r"[\w./:{}%@+-]+", re.ASCII)
+_PLAIN = lazy_pattern(r"[\w./:{}%@+-]+", re.ASCII)
 _LOGGERS = ("studio", "aiohttp", "asyncio", "opentelemetry", "urllib3", "procrastinate", "psycopg")
 
 

@@ -23,6 +23,7 @@ from psycopg.pq import ExecStatus, Format, TransactionStatus
 from psycopg.pq.abc import PGresult
 
 from studio.store.postgres.connections import Connection
+from studio.util.lazy import lazy_pattern
 
 # libpq sends more than 8 KB in parts. A replica that froze between them would hold its locks with no time-out, since
 # the server counts a transaction as idle only after a whole pipeline. So a larger statement goes out alone.
@@ -190,8 +191,8 @@ def _array_item(value: object) -> str:
 
 
 # PostgreSQL's text holds no NUL and no lone surrogate. Each is stored as U+0001 and four hex digits, and so is U+0001.
-_UNSTORABLE = re.compile("[\x00\x01\ud800-\udfff]")
-_ESCAPED = re.compile("\x01([0-9a-f]{4})")
+_UNSTORABLE = lazy_pattern("[\x00\x01\ud800-\udfff]")
+_ESCAPED = lazy_pattern("\x01([0-9a-f]{4})")
 
 
 def _storable(text: str) -> str:

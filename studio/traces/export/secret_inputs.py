@@ -15,26 +15,27 @@ from studio.core.steps import AgentRun, Step, inputs_of
 from studio.secrets.mask import MASK
 from studio.secrets.redaction import NO_VALUE, FieldValues, Masker, parsed_json
 from studio.store.journal import Journal
+from studio.util.lazy import lazy_pattern
 
-_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
+_WORD = lazy_pattern(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 # These match a name's words in small letters, joined by `_`. The last word decides: `token_type` is no secret.
-_SECRET_NAME = re.compile(
+_SECRET_NAME = lazy_pattern(
     r"(?:token|(?:access|refresh|api|auth)_tokens|secrets?|pass_?w(?:or)?ds?|pass_?phrase|passcode|credentials?"
     r"|(?:api|access|secret|private|signing|encryption|session|license|subscription|master|auth)_?keys?"
     r"|(?<![a-z])(?:pwd|pin|otp|jwt|bearer|cookies?|authorization|auth_header)|(?:db|user|smtp)_pass)"
     r"(?:_(?:value|header|string|json|pem|base|b))?$"  # `_b` and `_base` are what is left of `b64` and `base64`
 )
-_ORDINARY_NAME = re.compile(
+_ORDINARY_NAME = lazy_pattern(
     r"(?:^|_)(?:page|paging|pagination|next|prev|previous|continuation|cursor|sync|resume|idempotency|stop|eos|max)"
     r"_?token$|^(?:is|has|use|needs?|requires?|show|include)_"
 )
 # `stripe_key` may be a key or a name, so its value decides. These are always names.
-_ORDINARY_KEY_NAME = re.compile(
+_ORDINARY_KEY_NAME = lazy_pattern(
     r"(?:sort|partition|primary|foreign|public|publishable|cache|idempotency|object|row|customer|tenant|user)_key$"
 )
-_RANDOM_RUN = re.compile(r"(?<![A-Za-z0-9])(?=[A-Za-z]*\d+[A-Za-z]+\d)[A-Za-z0-9]{16}|^sk[-_]\S{8}")
-_URL_PASSWORD = re.compile(r"://[^\s/:@]*:([^\s/@]+)@")
-_SCHEME = re.compile(r"(?:bearer|basic|token) +", re.IGNORECASE)
+_RANDOM_RUN = lazy_pattern(r"(?<![A-Za-z0-9])(?=[A-Za-z]*\d+[A-Za-z]+\d)[A-Za-z0-9]{16}|^sk[-_]\S{8}")
+_URL_PASSWORD = lazy_pattern(r"://[^\s/:@]*:([^\s/@]+)@")
+_SCHEME = lazy_pattern(r"(?:bearer|basic|token) +", re.IGNORECASE)
 
 
 @lru_cache(1024)

@@ -12,11 +12,12 @@ from studio.core.steps import AgentRun, Approval, HookCall, ModelCall, Step, Too
 from studio.core.usage import Usage
 from studio.store.attachments import attachments_in
 from studio.traces.export.bundle import Bundle
+from studio.util.lazy import lazy_pattern
 
 MAX_DEPTH = 200
 _MAX_TIME = 32_000_000_000  # the year 2984; some platforms cannot show a later time
 _SPAN_KINDS = {AgentRun: "agent", ModelCall: "model", ToolCall: "tool", HookCall: "hook", Approval: "hook"}
-_ID = re.compile(r"[\w-]{1,64}", re.ASCII)
+_ID = lazy_pattern(r"[\w-]{1,64}", re.ASCII)
 
 
 def check(bundle: Bundle) -> None:

@@ -1,8 +1,8 @@
 import pytest
 
+from studio.core.failures import DEFAULT_ERROR_MESSAGE
 from studio.core.records import Decision
 from studio.errors import StudioError
-from studio.runtime.agent.hooks import DEFAULT_ERROR_MESSAGE
 from tests.support.harness import echo, task
 from tests.support.provider import call, fail
 
