@@ -13,7 +13,6 @@ from studio.project.definitions import ApiInterface
 from studio.project.openapi.files import read_openapi
 from studio.protocol import messages
 from studio.protocol.connections import Connection, FoundTool
-from studio.runtime.apis.connection import check_connection
 from studio.runtime.debug.trial import describe_tools, try_tool
 from studio.runtime.mcp import setup
 from studio.runtime.tools.references import ReferenceSearch
@@ -72,6 +71,8 @@ async def _check_mcp(root: Path, command: messages.CheckMcp) -> Connection:
 
 
 async def _check_api(root: Path, command: messages.CheckApi) -> Connection:
+    from studio.runtime.apis.connection import check_connection  # aiohttp would slow the start of every job
+
     description = await asyncio.to_thread(read_openapi, root / command.openapi, root)
     if description.error:
         raise StudioError(description.error)
