@@ -174,9 +174,11 @@ class ReplayInterceptor(Observer):
 
     def check_complete(self) -> None:
         """After the turn, note a divergence if today's project ended without sending a recorded request."""
-        for path, step in sorted(self._recording.items(), key=lambda item: item[1].span.started):
-            if not self.divergence and step.span.kind == "model" and path not in self._replayed:
-                self.divergence = Divergence.at(path, "today's project would not send this request")
+        left = [step for path, step in self._recording.items() if path not in self._replayed]
+        unsent = [step for step in left if step.span.kind == "model"]
+        if unsent and not self.divergence:
+            first = min(unsent, key=lambda step: step.span.started)
+            self.divergence = Divergence.at(first.path, "today's project would not send this request")
 
     def _compare_requests(self, path: StepPath, recorded: ModelCall, step: ModelCall) -> None:
         """Raise Halted if today's request differs from the recorded one."""
@@ -284,6 +286,7 @@ async def replay(runtime: Runtime, trace_id: str, emit: Emit) -> tuple[Done, Div
     )
     records.turns.append(turn)
     interceptor = ReplayInterceptor(recording, is_rerun=original.rerun is not None)
+    interceptor.keeps_steps = False
     offline = Runtime(runtime.root, origin=chat.origin, source=runtime.source_for(original), store=memory_store())
     try:
         start = offline.source.resolve(chat.agent_id)

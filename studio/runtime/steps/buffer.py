@@ -44,6 +44,7 @@ class StepBuffer:
         self.on_lease_lost: Callable[[], None] | None = None  # called before those who wait for the write go on
         self.is_revoked = False
         self.flush_seconds = FLUSH_SECONDS
+        self.keeps_steps = True  # or only `commit` writes them
         self._store = store
         self._lease = lease
         self._mask = mask
@@ -60,7 +61,7 @@ class StepBuffer:
 
     def add(self, step: Step) -> None:
         self._next.steps[step.span.id] = step
-        if self._timer is None and not self._is_closed:
+        if self._timer is None and self.keeps_steps and not self._is_closed:
             self._timer = self._loop.call_later(self.flush_seconds, self._write_in_time)
 
     def commit(self, *, task: Task | None = None, synced: bool = False) -> asyncio.Future[None]:
@@ -93,7 +94,7 @@ class StepBuffer:
                 raise _revoked()
             last = self._under_way = self._next
             self._next = _Write()
-            return await write(last.steps.values())
+            return await write(last.steps.values() if self.keeps_steps else ())
         finally:
             self.close()
 

@@ -43,6 +43,7 @@ class StepInterceptor:
 
     live = True  # whether budgets are judged and tasks are scheduled
     schedules = True  # a live test turns this off: its budgets hold, yet no task outlives it
+    keeps_steps = True  # `studio replay` turns this off, since nobody reads its history afterwards
 
     def admit(self, path: StepPath) -> None:
         """Called before the step exists. It may raise, and then the step never starts."""
@@ -171,9 +172,11 @@ class StepExecutor:
 
     def close_below(self, path: StepPath, reason: Failure) -> None:
         """Stop whatever is still open under the step."""
-        if path in self._children:
-            steps = self.subtree(path)
-            del steps[path]
+        if path not in self._children:
+            return
+        steps = self.subtree(path)
+        del steps[path]
+        if any(step.span.status in OPEN for step in steps.values()):
             self.take(close_steps(steps, path, "stopped", reason, time.time()))
 
     def take(self, steps: list[Step]) -> None:

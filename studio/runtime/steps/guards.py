@@ -114,7 +114,10 @@ def _is_unguarded(call: Call) -> bool:
     """Whether the call can have no guard, approval or hook, neither in the files nor on record."""
     hooks = call.run.agent.hooks
     context = call.run.context
-    if context.executor.is_resumed or context.turn.rerun or not context.executor.interceptor.live:
+    if context.executor.is_resumed or context.turn.rerun:
+        return False
+    interceptor = context.executor.interceptor
+    if not interceptor.live and interceptor.asked_approval(call.path.beside("approval")):
         return False
     if "pre_tool_call" in hooks or "post_tool_call" in hooks:
         return False

@@ -327,9 +327,11 @@ class Runtime:
         self, lease: TurnLease, resolved: ResolvedAgent, emit: Emit, interceptor: StepInterceptor | None
     ) -> TurnContext:
         buffer = StepBuffer(self.store, lease, self.services.secrets.mask_json, self.tasks.notice)
+        interceptor = interceptor or StepInterceptor()
+        buffer.keeps_steps = interceptor.keeps_steps
         if self.queue:
             emit = _until_revoked(buffer, emit)
-        executor = StepExecutor(buffer, lease.turn.id, dict(lease.steps), emit, interceptor or StepInterceptor())
+        executor = StepExecutor(buffer, lease.turn.id, dict(lease.steps), emit, interceptor)
         executor.is_taken_over = lease.taken_over
         return TurnContext(
             services=self.services,
