@@ -183,12 +183,13 @@ def stubbed_apis(team: Team) -> Iterator[str]:
 async def failed_imports(runtime: Runtime, team: Team) -> list[str]:
     """Import every flow in use under the project's own Python, and give a sentence for each file that fails."""
     flows = set[FlowDef]().union(*map(flows_of, team.agents.values()))
+    edition = runtime.services.flows.edition({flow.folder for flow in flows})
     failures: dict[str, str] = {}
     for flow in sorted(flows, key=lambda flow: (flow.path, flow.line)):
         if flow.path in failures:
             continue
         try:
-            await import_standalone(runtime.services, flow, IMPORT_SECONDS)
+            await import_standalone(runtime.services, edition, flow, IMPORT_SECONDS)
         except FlowError as error:
             failures[flow.path] = str(error)
     return list(dict.fromkeys(failures.values()))

@@ -8,7 +8,7 @@ from typing import Any
 from studio.agents.arguments import ArgumentError, check
 from studio.core.failures import Failure
 from studio.errors import StudioError
-from studio.flows.executor import Exchange, NoResultError
+from studio.flows.executor import Edition, Exchange, NoResultError
 from studio.project.definitions import FlowDef
 from studio.runtime.flows.failures import failure_of
 from studio.runtime.flows.values import clean_text, decode_result
@@ -23,10 +23,10 @@ class FlowError(StudioError):
         self.failure = failure
 
 
-async def import_standalone(services: Services, flow: FlowDef, seconds: float) -> None:
+async def import_standalone(services: Services, edition: Edition, flow: FlowDef, seconds: float) -> None:
     """Import the flow in the project's worker. Raises FlowError."""
     with _as_flow_error(services, flow):
-        await services.flows.edition([flow.folder]).load(flow, Exchange(seconds))
+        await edition.load(flow, Exchange(seconds))
 
 
 async def call_standalone(services: Services, flow: FlowDef, arguments: Mapping[str, Any], seconds: float) -> Any:
