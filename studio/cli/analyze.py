@@ -10,7 +10,8 @@ from studio.analysis.edits.changes import apply_change
 from studio.analysis.edits.proposals import difference_of, fix_of, still_current
 from studio.cli import EXIT_FAILED, EXIT_OK
 from studio.cli.history_option import add_history
-from studio.cli.options import add_config, add_project, eprint, recovered_store, typed_text
+from studio.cli.opening import recovered_store
+from studio.cli.options import add_config, add_project, eprint, typed_text
 from studio.cli.shared_history import own_id
 from studio.core.records import means_yes
 from studio.project.loading.loader import ProjectLoader

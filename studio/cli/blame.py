@@ -7,7 +7,8 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from studio.cli import EXIT_FAILED, EXIT_OK
-from studio.cli.options import add_config, eprint, open_store, typed_text
+from studio.cli.opening import open_store
+from studio.cli.options import add_config, eprint, typed_text
 from studio.protocol.blame import DEFAULT_REPEAT, BlameResult
 from studio.traces.outline import printable
 from studio.util.wording import counted

@@ -11,7 +11,8 @@ from typing import Any, NamedTuple, get_args
 from studio.build.outputs import begins_with, check_output
 from studio.cli import EXIT_OK
 from studio.cli.history_option import add_history, history_url
-from studio.cli.options import add_project, eprint, open_journal, pair, print_json, typed_text, unique
+from studio.cli.opening import open_journal
+from studio.cli.options import add_project, eprint, pair, print_json, typed_text, unique
 from studio.cli.terminal import question_text
 from studio.core.chat_format import attachment_json
 from studio.core.records import ORIGINS, Rating, Turn, TurnStatus

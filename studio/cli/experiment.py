@@ -11,7 +11,8 @@ from pathlib import Path
 from studio.build.outputs import begins_with, check_output
 from studio.cli import EXIT_FAILED, EXIT_INTERRUPTED, EXIT_OK, EXIT_WAITING
 from studio.cli.experiment_report import changed_rows, detail_lines, list_lines, progress_line, summary_lines
-from studio.cli.options import absolute_path, add_config, eprint, open_store, pair, print_json, typed_text
+from studio.cli.opening import open_store
+from studio.cli.options import absolute_path, add_config, eprint, pair, print_json, typed_text
 from studio.errors import StudioError
 from studio.traces.experiments.export import cells_as_table, summary_json
 from studio.traces.experiments.files import delete_experiment, list_experiments

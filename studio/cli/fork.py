@@ -6,7 +6,8 @@ from functools import partial
 
 from studio.cli import EXIT_OK
 from studio.cli.history_option import add_history
-from studio.cli.options import add_config, add_project, eprint, recovered_store, typed_text
+from studio.cli.opening import recovered_store
+from studio.cli.options import add_config, add_project, eprint, typed_text
 from studio.cli.session import Session
 from studio.cli.shared_history import own_id
 from studio.runtime.debug.fork import run_fork

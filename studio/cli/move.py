@@ -4,7 +4,8 @@ from argparse import ArgumentParser, Namespace
 
 from studio.cli import EXIT_FAILED, EXIT_OK
 from studio.cli.history_option import add_history, history_url
-from studio.cli.options import add_project, eprint, open_store, progress_printer
+from studio.cli.opening import open_store, progress_printer
+from studio.cli.options import add_project, eprint
 from studio.errors import StudioError
 from studio.store.address import HISTORY_VARIABLE, shown
 from studio.store.opening import require_postgres

@@ -8,7 +8,8 @@ from msgspec import convert, to_builtins
 
 from studio.cli import EXIT_FAILED, EXIT_OK
 from studio.cli.history_option import add_history
-from studio.cli.options import add_config, add_project, eprint, print_json, recovered_store
+from studio.cli.opening import recovered_store
+from studio.cli.options import add_config, add_project, eprint, print_json
 from studio.cli.shared_history import own_id
 from studio.core.events import Done
 from studio.core.trace_format import without_failure

@@ -9,17 +9,8 @@ from typing import TextIO, TypeVar
 from msgspec.structs import replace
 
 from studio.cli import EXIT_OK, EXIT_WAITING
-from studio.cli.options import (
-    add_config,
-    add_inputs,
-    add_project,
-    eprint,
-    open_store,
-    pair,
-    results,
-    typed_text,
-    unique,
-)
+from studio.cli.opening import open_store
+from studio.cli.options import add_config, add_inputs, add_project, eprint, pair, results, typed_text, unique
 from studio.cli.session import Session
 from studio.cli.terminal import EXIT_STATUS, question_text
 from studio.core.records import Answer, Decision, Question, means_yes

@@ -17,7 +17,8 @@ from studio.build.requirements import conflicting_pins, lists_packages
 from studio.build.stranded import stranded_chats
 from studio.cli import EXIT_FAILED, EXIT_OK
 from studio.cli.history_option import add_history, history_url
-from studio.cli.options import absolute_path, add_config, eprint, open_store
+from studio.cli.opening import open_store
+from studio.cli.options import absolute_path, add_config, eprint
 from studio.errors import StudioError
 from studio.project.python.environment import site_packages
 from studio.runtime.scheduler import MAX_TASKS

@@ -4,7 +4,8 @@ from argparse import Namespace
 from contextlib import closing
 
 from studio.cli.history_option import history_url
-from studio.cli.options import eprint, open_journal
+from studio.cli.opening import open_journal
+from studio.cli.options import eprint
 from studio.core.step_path import trace_id_of
 from studio.store.address import shown
 from studio.store.journal import Journal

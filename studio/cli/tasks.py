@@ -6,15 +6,8 @@ from contextlib import closing
 
 from studio.cli import EXIT_OK
 from studio.cli.history_option import add_history, history_url
-from studio.cli.options import (
-    add_config,
-    add_project,
-    eprint,
-    open_journal,
-    print_json,
-    reserve_standard_output,
-    results,
-)
+from studio.cli.opening import open_journal
+from studio.cli.options import add_config, add_project, eprint, print_json, reserve_standard_output, results
 from studio.cli.terminal import Terminal
 from studio.core.records import Task
 from studio.core.usage import iso_instant

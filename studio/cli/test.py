@@ -12,7 +12,8 @@ from typing import TYPE_CHECKING
 from studio.build.outputs import begins_with, check_output
 from studio.cli import EXIT_FAILED, EXIT_OK
 from studio.cli.history_option import add_history
-from studio.cli.options import add_config, eprint, open_store, typed_text
+from studio.cli.opening import open_store
+from studio.cli.options import add_config, eprint, typed_text
 from studio.cli.shared_history import own_id
 from studio.core.step_path import trace_id_of
 from studio.core.usage import NO_USAGE, format_cost, format_duration, format_tokens

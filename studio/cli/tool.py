@@ -6,17 +6,8 @@ from typing import Any
 from msgspec import DecodeError, json
 
 from studio.cli import EXIT_FAILED, EXIT_OK, EXIT_USAGE, EXIT_WAITING
-from studio.cli.options import (
-    add_config,
-    add_inputs,
-    add_project,
-    eprint,
-    open_store,
-    print_json,
-    results,
-    typed_text,
-    unique,
-)
+from studio.cli.opening import open_store
+from studio.cli.options import add_config, add_inputs, add_project, eprint, print_json, results, typed_text, unique
 from studio.cli.session import Session
 from studio.core.json_values import JsonObject
 from studio.core.step_path import trace_id_of
