@@ -1,6 +1,7 @@
 """Imports the larger panels ahead of their use, in steps that are short enough for the window to go on answering."""
 
 import asyncio
+import linecache
 from importlib import import_module
 
 # Each comes after what it imports itself, so that no step takes long.
@@ -31,4 +32,6 @@ async def import_panels() -> None:
 
 
 async def yield_to_ui() -> None:
+    """End a step of the window's loading, and let Qt paint and answer."""
+    linecache.clearcache()  # PySide reads the source of each module that is imported, which would stay there: 7 MB
     await asyncio.sleep(0.001)  # no pause at all would not let Qt paint
