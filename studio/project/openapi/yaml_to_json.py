@@ -9,7 +9,6 @@ from typing import Any
 
 import yaml
 from msgspec import json
-from yaml._yaml import CParser
 
 from studio.errors import StudioError
 from studio.util.lazy import lazy_pattern
@@ -27,7 +26,7 @@ _NUMBER = lazy_pattern(r"[-+]?(0|[1-9]\d{0,99})(\.\d*)?([eE][-+]?\d{1,2})?", re.
 
 def yaml_to_json(data: bytes) -> bytes:
     """Convert the first document of a YAML file. Raises StudioError with the line of a mistake."""
-    parser = CParser(data)
+    parser = yaml.CBaseLoader(data)
     try:
         parser.get_event()  # the start of the stream
         if isinstance(parser.get_event(), yaml.StreamEndEvent):

@@ -10,7 +10,6 @@ from typing import Any
 
 import yaml
 from msgspec import Struct
-from yaml._yaml import CParser
 
 from studio.project.problems import Problem, problem_at
 from studio.util.positions import line_end
@@ -205,7 +204,7 @@ def parse_yaml(path: str, text: str, end: int | None = None) -> Document:
     roots: list[Node] = []
     data = text[:end].encode(errors="surrogatepass")
     try:
-        _compose(CParser(data), roots)
+        _compose(yaml.CBaseLoader(data), roots)
         for root in roots[1:]:
             if not is_unset(root):
                 raise _Rejected(root.start, "yaml-syntax", "A second document starts here. Remove the `---` above.")
