@@ -351,6 +351,10 @@ def looks_like_a_test(text: str) -> bool:
 
 def cases_of(project: "ProjectSnapshot") -> list[Case]:
     """List the project's tests, broken ones too, by agent and then by path."""
+    return list(project.cached(_find_cases, lambda: _find_cases(project)))
+
+
+def _find_cases(project: "ProjectSnapshot") -> list[Case]:
     places = project.layout.agents.values()
     addresses = Counter(place.address for place in places if place.evals)
     cases = []
