@@ -7,15 +7,18 @@ import os
 import time
 from contextlib import ExitStack
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import msgspec
-from filelock import BaseFileLock, FileLock
 
 from studio.analysis.workspace.workspace import Workspace
 from studio.errors import StudioError
 from studio.util import user_state
 from studio.util.atomic import write_atomically
 from studio.util.text_files import TextFile, read_text
+
+if TYPE_CHECKING:
+    from filelock import BaseFileLock
 
 _SAVE_INTERVAL = 0.5  # seconds
 
@@ -39,7 +42,7 @@ class Drafts:
         self._workspace = workspace
         self._project = hashlib.sha256(os.fsencode(workspace.root)).hexdigest()[:16]
         self._file = user_state.data_folder() / "drafts" / f"{self._project}-{os.urandom(4).hex()}.json"
-        self._lock = _lock_for(self._file)
+        self._lock: BaseFileLock | None = None  # made with the first draft
         self._stored: list[_Draft] = []
         self._writing = asyncio.Lock()
         self._closed = False
@@ -101,7 +104,8 @@ class Drafts:
         async with self._writing:
             self._closed = True
             _remove_file(self._file)
-            _remove_lock(self._lock)
+            if self._lock:
+                _remove_lock(self._lock)
 
     def _restore(self, path: str, drafts: list[_Draft]) -> bool:
         """Give a buffer its drafts, the newest first. Returns False if the file already holds them."""
@@ -138,17 +142,20 @@ class Drafts:
 
     def _store(self, drafts: list[_Draft]) -> None:
         self._file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        self._lock = self._lock or _lock_for(self._file)
         if not self._lock.is_locked:
             _try_lock(self._lock)
         write_atomically(self._file, msgspec.json.encode(drafts))
         self._stored = drafts
 
 
-def _lock_for(file: Path) -> BaseFileLock:
+def _lock_for(file: Path) -> "BaseFileLock":
+    from filelock import FileLock
+
     return FileLock(file.with_suffix(".lock"), thread_local=False)  # drafts are stored from a thread
 
 
-def _try_lock(lock: BaseFileLock) -> bool:
+def _try_lock(lock: "BaseFileLock") -> bool:
     try:
         lock.acquire(blocking=False)
     except OSError as error:  # also when another window holds it
@@ -157,7 +164,7 @@ def _try_lock(lock: BaseFileLock) -> bool:
     return True
 
 
-def _remove_lock(lock: BaseFileLock) -> None:
+def _remove_lock(lock: "BaseFileLock") -> None:
     if lock.is_locked:
         lock.release()
         _remove_file(Path(lock.lock_file))
