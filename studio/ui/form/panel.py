@@ -46,9 +46,9 @@ class Form(Frame):
             fields.setContentsMargins(PADDING, 0, PADDING, 12)
         self.sections = {title: self._section(title, partial(self._fields, title)) for title in SECTIONS}
         self.sections[MODEL_VIEW] = self._section(MODEL_VIEW, partial(ModelPreview, self.form_model))
-        self._agent = Frame("", column(self.first, *self.sections.values()))
+        self._agent = Frame("")
         self.case = CaseForm(self.form_model)
-        self._body = Frame("", column(self.heading, self._agent, self.config, self.case, STRETCH))
+        self._body = Frame("")
         self._body.setMaximumWidth(_WIDEST)
         self.scroll_area = QScrollArea(widgetResizable=True, alignment=Qt.AlignmentFlag.AlignHCenter)
         self.scroll_area.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
@@ -56,7 +56,10 @@ class Form(Frame):
         self.scroll_area.setWidget(self._body)
         self._show_line = Button("Show the Line", "primary", on_click=self._go_to_blocking_error)
         self.notice = EmptyState("", "", self._show_line, icon="error")
+        # From the outside in, since Qt restyles all that is in a widget whenever it moves.
         self.setLayout(column(self.scroll_area, self.notice))
+        self._body.setLayout(column(self.heading, self._agent, self.config, self.case, STRETCH))
+        self._agent.setLayout(column(self.first, *self.sections.values()))
         self.setMinimumWidth(280)
         self.setAccessibleName("Form")
         self.setFocusPolicy(Qt.FocusPolicy.ClickFocus)

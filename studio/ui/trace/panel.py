@@ -51,12 +51,13 @@ class TracePanel(QStackedWidget):
         self._empty = EmptyState(
             "No trace yet", "Send a message in the chat, and each step appears here.", icon="trace"
         )
+        # From the outside in, since Qt restyles all that is in a widget whenever it moves.
+        self.split = QSplitter(self, childrenCollapsible=False, handleWidth=1)
         self._views = QStackedWidget()
-        self._views.addWidget(self.table)
-        self._views.addWidget(self.summary)
-        self.split = QSplitter(childrenCollapsible=False, handleWidth=1)
         self.split.addWidget(self._views)
         self.split.addWidget(self.details)
+        self._views.addWidget(self.table)
+        self._views.addWidget(self.summary)
         self._is_roomy = False
         self._user_sizes: dict[tuple[bool, ...], list[int]] = {}  # by arrangement
         self._arranged: tuple[bool, ...] = ()
