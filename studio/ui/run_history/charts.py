@@ -95,8 +95,8 @@ class DayChart(QWidget):
 class ChartsView(QStackedWidget):
     """The statistics, as a chart by day for each measure or as a table of bars."""
 
-    def __init__(self) -> None:
-        super().__init__()
+    def __init__(self, parent: QWidget) -> None:
+        super().__init__(parent)
         self.groups: list[Group] = []
         self._highest: list[float] = []
         self.charts = [DayChart(measure) for measure in range(len(MEASURES))]
@@ -110,11 +110,11 @@ class ChartsView(QStackedWidget):
             inside = column(heading, total, chart, margins=(12, 9, 12, 8), spacing=4)
             inside.setStretchFactor(chart, 1)
             cards.addWidget(Frame("card", inside), 1)
-        self._cards = QWidget()
+        self._cards = QWidget(self)
         self._cards.setLayout(cards)
         columns = [Column(title.upper(), sample) for title, sample in zip(("Name", *MEASURES), _SAMPLES, strict=True)]
         self.table = CellTable("Statistics", columns, self._cells)
-        self._bars = QWidget()
+        self._bars = QWidget(self)
         self._bars.setLayout(column(self.table, margins=(8, 0, 0, 0)))
         self.addWidget(self._cards)
         self.addWidget(self._bars)

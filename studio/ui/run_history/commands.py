@@ -22,7 +22,8 @@ from studio.ui.services.actions import Action, Actions
 from studio.ui.services.docks import Docks
 from studio.ui.services.progress import with_progress
 from studio.ui.trace.panel import TracePanel
-from studio.ui.widgets import Button, popup_menu, show_message
+from studio.ui.widgets import Button, Frame, popup_menu, row, show_message
+from studio.ui.widgets.lazy_page import LazyPage
 
 if TYPE_CHECKING:
     from studio.traces.compare.pages import TurnSelection
@@ -33,7 +34,7 @@ _ROW_MENU = ("open", "compare", "data.from_chats", "", *_SHARING, "", "rename", 
 
 
 class HistoryCommands(QObject):
-    """Makes the Runs panel. Its actions are on the chats selected in Runs, if in sight, or else on the open chat."""
+    """Adds the Runs panel. Its actions are on the chats selected in Runs, if in sight, or else on the open chat."""
 
     span_wanted = Signal(str)
     open_chat_deleted = Signal()
@@ -60,23 +61,38 @@ class HistoryCommands(QObject):
         self._query_worker = QueryWorker(root)
         self._sharing = Sharing(parent, workspace, self._journal, self._query_worker)
         self._buttons: dict[Button, str] = {}
-        panel = RunsPanel(root, runs, actions)
-        self.panel = panel
+        self._page = LazyPage(self._make_panel)
+        self._corner = row()
         self._add_actions()
         self.shared = SharedHistory(parent, runs, actions, docks, self._open_copy)
+        trace.bar.add_button(self._button("Compare…", "compare"))
+        docks.add_bottom("runs", "Runs", self._page, Frame("", self._corner))
+        actions.refreshed.connect(self._enable_buttons)
+
+    @property
+    def panel(self) -> RunsPanel:
+        return self._page.content
+
+    def selected_chat_ids(self) -> list[str]:
+        """List the chats that are selected in Runs, whether or not it is in sight."""
+        panel = self._page.made
+        return [listed.chat.id for listed in panel.list.selected] if panel else []
+
+    def _make_panel(self, page: QWidget) -> RunsPanel:
+        panel = RunsPanel(self._runs.root, self._runs, self._actions, page)
         self._share = Button("Share", "flat")
         self._share.clicked.connect(self._show_share_menu)
         for title, name in (("Open", "open"), ("Compare…", "compare"), ("Rename…", "rename"), ("Delete…", "delete")):
             panel.chat_row.addWidget(self._button(title, name))
         panel.chat_row.insertWidget(2, self._share)
         panel.corner_row.addWidget(self._button("Clear out…", "clear"))
-        trace.bar.add_button(self._button("Compare…", "compare"))
-        docks.add_bottom("runs", "Runs", panel, panel.corner)
-        actions.refreshed.connect(self._enable_buttons)
+        self._corner.addWidget(panel.corner)
+        panel.corner.show()
         panel.list.setContextMenuPolicy(Qt.ContextMenuPolicy.CustomContextMenu)
         panel.list.customContextMenuRequested.connect(self._show_row_menu)
         panel.list.action_wanted.connect(self._trigger)
-        panel.list.selectionModel().selectionChanged.connect(actions.refresh)
+        panel.list.selectionModel().selectionChanged.connect(self._actions.refresh)
+        return panel
 
     def _add_actions(self) -> None:
         def action(name: str, title: str, run: Callable[[], object], menu: str = "History", **more: object) -> Action:
@@ -88,7 +104,7 @@ class HistoryCommands(QObject):
         sharing = self._sharing
         self._actions.add(
             action("search", "Search Chats", self._search, shortcut="Ctrl+Shift+H", icon="search"),
-            action("unfilter", "Clear the Filters of Runs", self.panel.filters.clear),
+            action("unfilter", "Clear the Filters of Runs", lambda: self.panel.filters.clear()),
             on_one("open", "Open Selected Chat", self._open),
             action("compare", "Compare Turns…", self._compare, shortcut="Ctrl+Alt+D", enabled=self._can_compare),
             on_one("rename", "Rename Chat…", self._rename),
@@ -130,11 +146,12 @@ class HistoryCommands(QObject):
 
     @property
     def _is_list_shown(self) -> bool:
-        return self.panel.isVisible() and self.panel.grouping is None
+        panel = self._page.made
+        return panel is not None and panel.isVisible() and panel.grouping is None
 
     def _chat_ids(self) -> list[str]:
         if self._is_list_shown:
-            return [listed.chat.id for listed in self.panel.list.selected]
+            return self.selected_chat_ids()
         open_id = self._chat.transcript.chat_id
         return [open_id] if open_id else []
 
@@ -222,7 +239,8 @@ class HistoryCommands(QObject):
             if self._parent.isVisible():
                 self._forget_deleted()
                 self._runs.look_for_changes()
-                self.panel.follow()
+                if panel := self._page.made:
+                    panel.follow()
 
     def _forget_deleted(self) -> None:
         chat = self._chat
@@ -239,5 +257,8 @@ class HistoryCommands(QObject):
             return False
 
     async def close(self) -> None:
-        self.panel.activity.cancel()
-        await asyncio.gather(self._query_worker.close(), self.panel.query_worker.close(), self.shared.close())
+        closing = [self._query_worker.close(), self.shared.close()]
+        if panel := self._page.made:
+            panel.activity.cancel()
+            closing.append(panel.query_worker.close())
+        await asyncio.gather(*closing)

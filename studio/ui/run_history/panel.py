@@ -22,6 +22,7 @@ from studio.ui.run_history.filters import Filters
 from studio.ui.services.actions import Actions
 from studio.ui.services.progress import BusyIndicator
 from studio.ui.widgets import STRETCH, Button, EmptyState, column, row
+from studio.ui.widgets.lazy_page import LazyPage
 
 log = logging.getLogger(__name__)
 
@@ -33,8 +34,8 @@ _NO_CHATS = "Send a message in the chat. Runs from the command line, Python, HTT
 class RunsPanel(QWidget):
     """The list of chats and the charts, with their filters."""
 
-    def __init__(self, root: Path, runs: Runs, actions: Actions) -> None:
-        super().__init__()
+    def __init__(self, root: Path, runs: Runs, actions: Actions, parent: QWidget | None = None) -> None:
+        super().__init__(parent)
         self.grouping: str | None = None  # of the charts; unset while the chats are listed
         self.query_worker = QueryWorker(root)
         self._root = root
@@ -47,7 +48,7 @@ class RunsPanel(QWidget):
         self._to_select: str | None = None
         self.filters = Filters(self, actions)
         self.list = ChatList()
-        self.charts = ChartsView()
+        self._charts_page = LazyPage(ChartsView)
         self.activity = BusyIndicator(actions, "Reading", self._stopped)
         self._empty_buttons = {
             "none": Button("Import Chat…", on_click=lambda: actions.trigger("history.import")),
@@ -64,6 +65,10 @@ class RunsPanel(QWidget):
         self.filters.user.returnPressed.connect(self.list.setFocus)
         self.list.more_wanted.connect(self._ask_for_more)
         self.list.users_found.connect(lambda: self.filters.user.setVisible(not self.grouping))
+
+    @property
+    def charts(self) -> ChartsView:
+        return self._charts_page.content
 
     def _lay_out(self) -> None:
         self.switch = Button("Charts", "flat", on_click=lambda: self.show_view(None if self.grouping else "day"))
@@ -87,10 +92,10 @@ class RunsPanel(QWidget):
         )
         self._list_page = QWidget()
         self._pages = QStackedWidget()
-        self._list_page.setLayout(column(self.list, margins=(8, 0, 8, 0)))
-        for page in (self._list_page, self.charts, self.empty):
-            self._pages.addWidget(page)
         self.setLayout(column(bar, self._pages))
+        for page in (self._list_page, self._charts_page, self.empty):
+            self._pages.addWidget(page)
+        self._list_page.setLayout(column(self.list, margins=(8, 0, 8, 0)))
         self.setMinimumSize(1, 1)  # or its row of controls would set the least size of every panel
         self.setFocusProxy(self.list)
 
@@ -117,7 +122,7 @@ class RunsPanel(QWidget):
         self.setFocusProxy((self._groupings.checkedButton() if grouping else None) or self.list)
         if view_changes:
             self._charts = None
-            self._pages.setCurrentWidget(self.charts if grouping else self._list_page)
+            self._pages.setCurrentWidget(self._charts_page if grouping else self._list_page)
             self.reload()
         if takes_focus:  # or it would fall to the date box, whose arrow keys change the period
             self.setFocus()
@@ -213,7 +218,7 @@ class RunsPanel(QWidget):
         if self.grouping and self._charts and self._charts.calendar:
             as_table = self.grouping != "day" or self._data.isChecked()
             self.charts.show_charts(self._charts, self.grouping, as_table=as_table)
-            self._pages.setCurrentWidget(self.charts)
+            self._pages.setCurrentWidget(self._charts_page)
         elif self.grouping and self._charts and self.filters.wanted.origin:
             self._show_empty("Nothing from there has run", "Choose another origin or a longer time.", "filtered")
         elif self.grouping and self._charts and self.filters.wanted.since:

@@ -94,6 +94,12 @@ class WindowSession:
         self._editors.prefers_visual = state.visual
         theme.set_text_step(state.text_step)
 
+    def restore_panel(self) -> None:
+        """Select the bottom panel that the project last had."""
+        stored = _load().projects.get(str(self._workspace.root))
+        if stored is not None and stored.panel in self._docks.bottom.widgets:
+            self._docks.bottom.select(stored.panel)
+
     def restore_project(self, chat: "ChatPanel") -> None:
         """Bring back the project's tabs and chat. A project that is new here opens on its main agent."""
         workspace = self._workspace
@@ -106,8 +112,6 @@ class WindowSession:
             self._explorer.expanded.update(stored.expanded)
             self._explorer.show_rows()
             self._restore_tabs(stored)
-            if stored.panel in self._docks.bottom.widgets:
-                self._docks.bottom.select(stored.panel)
             workspace.select_agent(stored.agent)
             chat.transcript.drafts.restore(stored.answers)
             chat.restore(stored.chat)

@@ -21,7 +21,8 @@ To add a panel:
 3. List that method in `_add_panels`, after the panels that it uses.
 
 A panel that must release something appends a coroutine function to `shutdown_hooks`. One that is slow to import
-also goes into `preloading.py`. Test it with the `window` fixture of `tests/ui/conftest.py`.
+also goes into `preloading.py`, and one that is slow to make goes into a `LazyPage`. Test it with the `window`
+fixture of `tests/ui/conftest.py`.
 """
 
 import asyncio
@@ -219,6 +220,8 @@ class MainWindow(QMainWindow):
         await self.runs.recovery()  # the chat is about to report the turns that a crash interrupted
         self.chat.notifications.recall()
         await yield_to_ui()
+        self._session.restore_panel()  # a step of its own, since showing a panel may make it
+        await yield_to_ui()
         self._session.restore_project(self.chat)
         if self.workspace.history_only:
             self.docks.show("runs")
@@ -353,7 +356,7 @@ class MainWindow(QMainWindow):
         self.tests.badges_changed.connect(self.explorer.set_badges)
         self.run_controller.test_wanted.connect(self.tests.save_as_test)
         self.editors.switched.connect(lambda: self.tests.follow_file(self.editors.shown_path))
-        self.tests.panel.refresh()
+        self.tests.refresh()
 
     def _add_build_and_import(self) -> None:
         from studio.ui.build.commands import BuildCommand
@@ -427,7 +430,7 @@ class MainWindow(QMainWindow):
             self.actions,
             self.navigator,
             self.designer.data_set,
-            selected_chats=lambda: [listed.chat.id for listed in self.history.panel.list.selected],
+            selected_chats=self.history.selected_chat_ids,
         )
         self.shutdown_hooks.append(self.data_sets.query_worker.close)
         self.designer.form.case.run_wanted.connect(self.tests.run_file)
@@ -442,7 +445,7 @@ class MainWindow(QMainWindow):
             self.editors,
             self._preflight,
             self.show_span,
-            selected_tests=lambda: self.tests.panel.chosen if self.tests.panel.isVisible() else [],
+            selected_tests=self.tests.selected_in_sight,
         )
 
     def _add_causes(self) -> None:

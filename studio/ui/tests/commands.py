@@ -1,11 +1,12 @@
 """The actions and buttons that run tests, and Save as Test."""
 
+import time
 from collections import Counter
 from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
-from PySide6.QtCore import QObject, Signal
+from PySide6.QtCore import QObject, QTimer, Signal
 from PySide6.QtWidgets import QWidget
 
 from studio.analysis.workspace.workspace import Workspace
@@ -17,8 +18,9 @@ from studio.ui.services.actions import Action, Actions
 from studio.ui.services.docks import Docks
 from studio.ui.tests.details import TestLinks, badge, span_of
 from studio.ui.tests.panel import TestsPanel
-from studio.ui.tests.suite import BAD, Suite, TestStatus
+from studio.ui.tests.suite import BAD, Suite, TestStatus, first_bad
 from studio.ui.widgets import Button, plain_tooltip, popup_menu, row
+from studio.ui.widgets.lazy_page import LazyPage
 
 
 class _Mode(NamedTuple):
@@ -33,10 +35,12 @@ _MODES = {
     "Record": _Mode("Record: Call Real Models and Record", "Record {}", "Run live, and record each test that passes"),
 }
 _REPEATS = (1, 3, 5, 10, 20, 100)
+_REDRAW_MS = 40
+_DRAWING_SHARE = 0.05
 
 
 class TestCommands(QObject):
-    """Makes the Tests panel, and adds the actions and buttons that run tests."""
+    """Adds the Tests panel, and the actions and buttons that run tests."""
 
     badges_changed = Signal(object)  # for the Explorer: a text and a tone, by the key of an agent's Tests row
 
@@ -64,19 +68,41 @@ class TestCommands(QObject):
         self._latest_turn = latest_turn
         self._was_busy = (False, False)
         self.suite = Suite(self, workspace, preflight.check)
-        links_to = TestLinks(navigator.open_location, show_span, self._record)
-        self.failure_links = links_to.on_failure
-        self.panel = TestsPanel(workspace, actions, self.suite, links_to, self._go_to_chat)
-        self._mode_buttons = {mode: Button(mode, "flat", on_click=partial(self._set_mode, mode)) for mode in _MODES}
-        self._repeat_button = Button("", "flat", on_click=self._offer_repeats)
+        self._links_to = TestLinks(navigator.open_location, show_span, self._record)
+        self.failure_links = self._links_to.on_failure
+        self._followed = ""  # the test whose file was last shown, until the panel is made
+        self._first_selected = ""  # the test that the panel will select when it is made
+        self._page = LazyPage(self._make_panel)
         self._add_actions()
-        docks.add_bottom("tests", "Tests", self.panel, self._bar())
-        self.panel.run_wanted.connect(self._run_some)
-        self.panel.redrawn.connect(self._show_counts)
-        self.panel.list.selectionModel().currentChanged.connect(actions.refresh)
+        docks.add_bottom("tests", "Tests", self._page, LazyPage(self._make_bar))
+        self._redraw = QTimer(self, interval=_REDRAW_MS, singleShot=True)
+        self._redraw.timeout.connect(self.refresh)
+        self.suite.changed.connect(self._redraw_soon)
         self.suite.changed.connect(self._follow_busy)
-        actions.refreshed.connect(self._follow_actions)
         actions.spawn(self.suite.watch())
+
+    @property
+    def panel(self) -> TestsPanel:
+        return self._page.content
+
+    def selected_in_sight(self) -> list[str]:
+        """List the paths of the selected tests, or none while the panel is hidden."""
+        return self.panel.chosen if self._page.isVisible() else []
+
+    def refresh(self) -> None:
+        """Bring the panel, the badges and the actions up to date with the suite."""
+        began = time.thread_time()
+        if panel := self._page.made:
+            panel.refresh()
+        else:
+            statuses = self.suite.statuses()
+            if self._followed not in statuses:
+                self._followed = ""
+            self._first_selected = self._followed or first_bad(statuses) or next(iter(statuses), "")
+        self._show_counts()
+        # A long list is drawn less often, or a run's drawing would grow with the square of its tests.
+        drawing_ms = (time.thread_time() - began) * 1000
+        self._redraw.setInterval(max(_REDRAW_MS, round(drawing_ms / _DRAWING_SHARE)))
 
     def run_all(self) -> None:
         """Replay every test, whatever mode is chosen."""
@@ -84,8 +110,13 @@ class TestCommands(QObject):
 
     def follow_file(self, path: str) -> None:
         """Select the test in the file that the editor has switched to, if it is one."""
-        if path in self.suite.cases:
-            self.panel.select(path)
+        if path not in self.suite.cases:
+            return
+        if panel := self._page.made:
+            panel.select(path)
+        else:
+            self._followed = path
+            self.refresh()
 
     def run_file(self, path: str) -> None:
         """Run one test in the mode that is chosen, and show it."""
@@ -103,9 +134,27 @@ class TestCommands(QObject):
 
         self._actions.spawn(save())
 
+    def _make_panel(self, page: QWidget) -> TestsPanel:
+        panel = TestsPanel(page, self._workspace, self._actions, self.suite, self._links_to, self._go_to_chat)
+        if self._followed:
+            panel.select(self._followed)
+        else:
+            panel.refresh()
+        panel.run_wanted.connect(self._run_some)
+        panel.list.selectionModel().currentChanged.connect(self._actions.refresh)
+        return panel
+
+    def _redraw_soon(self) -> None:
+        if not self._redraw.isActive():
+            self._redraw.start()
+
+    def _chosen(self) -> list[str]:
+        if panel := self._page.made:
+            return panel.chosen
+        return [self._first_selected] if self._first_selected in self.suite.cases else []
+
     def _add_actions(self) -> None:
         suite = self.suite
-        panel = self.panel
         actions = self._actions
         test = partial(Action, menu="Project/Tests", group="tests")
 
@@ -120,7 +169,7 @@ class TestCommands(QObject):
 
         actions.add(
             running("all", "All Tests", lambda: list(suite.cases), lambda: self._run([]), "Ctrl+T"),
-            running("chosen", "the Selected Test", lambda: panel.chosen, self._run_chosen, "Ctrl+Shift+T"),
+            running("chosen", "the Selected Test", self._chosen, self._run_chosen, "Ctrl+Shift+T"),
             running("failed", "Failed Tests", lambda: suite.failed, lambda: self._run_some(suite.failed), ""),
             test("tests.stale", "Record What Is Stale", self._record_stale, enabled=self._can_record_stale),
             test("tests.cancel", "Cancel the Tests", suite.cancel, enabled=lambda: suite.job is not None),
@@ -142,8 +191,10 @@ class TestCommands(QObject):
             Action("tests.save", "Save as Test…", self._save_latest, "Project", enabled=self._can_save, group="tests"),
         )
 
-    def _bar(self) -> QWidget:
+    def _make_bar(self, page: QWidget) -> QWidget:
         trigger = self._actions.trigger
+        self._mode_buttons = {mode: Button(mode, "flat", on_click=partial(self._set_mode, mode)) for mode in _MODES}
+        self._repeat_button = Button("", "flat", on_click=self._offer_repeats)
         self._run_buttons = {
             "tests.all": Button("Run All", "flat", icon="play", on_click=lambda: trigger("tests.all")),
             "tests.failed": Button("Run Failed", "flat", icon="refresh", on_click=lambda: trigger("tests.failed")),
@@ -152,8 +203,10 @@ class TestCommands(QObject):
             button.setCheckable(True)
             button.setToolTip(plain_tooltip(_MODES[mode].tooltip))
         modes = row(*self._mode_buttons.values(), self._repeat_button, spacing=1)
-        bar = QWidget()
+        bar = QWidget(page)
         bar.setLayout(row(modes, row(*self._run_buttons.values(), spacing=3), spacing=16))
+        self._follow_actions()
+        self._actions.refreshed.connect(self._follow_actions)
         return bar
 
     def _set_mode(self, mode: str) -> None:
@@ -188,7 +241,7 @@ class TestCommands(QObject):
             self._actions.refresh()
 
     def _run_chosen(self) -> None:
-        self._run_some(self.panel.chosen)
+        self._run_some(self._chosen())
 
     def _run_some(self, paths: list[str]) -> None:
         if paths:
@@ -216,8 +269,8 @@ class TestCommands(QObject):
 
     def _span(self) -> str | None:
         """Find the step to show in the Trace for the selected test."""
-        current = self.panel.list.current
-        stored = self.suite.results.by_path.get(current.key) if current else None
+        panel = self._page.made
+        stored = self.suite.results.by_path.get(panel.selected_key if panel else self._first_selected)
         if stored is None:
             return None
         first_finding = next(iter(stored.result.findings), None)

@@ -1,11 +1,10 @@
 """The Tests panel: the cases by agent, the chosen one's details, and what no test covers."""
 
-import time
 from collections import Counter
 from collections.abc import Callable, Iterator
 from itertools import groupby
 
-from PySide6.QtCore import QTimer, Signal
+from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QSplitter, QStackedWidget, QWidget
 
 from studio.analysis.workspace.workspace import Workspace
@@ -16,7 +15,7 @@ from studio.ui.client.jobs import Progress
 from studio.ui.services.actions import Actions
 from studio.ui.tests.case_view import CaseView
 from studio.ui.tests.details import STYLES, TestLinks, badge, pass_rate
-from studio.ui.tests.suite import BAD, Suite, TestStatus
+from studio.ui.tests.suite import Suite, TestStatus, first_bad
 from studio.ui.widgets import (
     STRETCH,
     Button,
@@ -35,8 +34,6 @@ from studio.ui.widgets.styles import joined
 from studio.ui.widgets.values import WholeText
 from studio.util.wording import counted, one_line
 
-REDRAW_MS = 40
-_DRAWING_SHARE = 0.05
 _HOW_TO_BEGIN = (
     "Chat with an agent, then choose Save as test under its answer. Or write a YAML file in the agent's Evals folder."
 )
@@ -46,13 +43,18 @@ class TestsPanel(QStackedWidget):
     """Draws a `Suite`: the list of tests, beside the selected one's details or the gaps in coverage."""
 
     run_wanted = Signal(list)  # paths
-    redrawn = Signal()
 
     def __init__(
-        self, workspace: Workspace, actions: Actions, suite: Suite, links_to: TestLinks, begin: Callable[[], object]
+        self,
+        parent: QWidget,
+        workspace: Workspace,
+        actions: Actions,
+        suite: Suite,
+        links_to: TestLinks,
+        begin: Callable[[], object],
     ) -> None:
         """Build the panel. `begin` is what the button of the empty panel does."""
-        super().__init__()
+        super().__init__(parent)
         self._workspace = workspace
         self._suite = suite
         self._links_to = links_to
@@ -64,34 +66,18 @@ class TestsPanel(QStackedWidget):
         self.gaps = RowList("Not covered")
         self._gaps_title = Label("", "muted", wrap=True)
         self._gaps_page = QWidget()
-        heading = column(Label("Not covered", "strong"), self._gaps_title, margins=(14, 11, 14, 6), spacing=5)
-        self._gaps_page.setLayout(column(heading, self.gaps))
         self._beside = QStackedWidget()
-        self._beside.addWidget(self.case)
-        self._beside.addWidget(self._gaps_page)
         self._beside.setMinimumWidth(260)
-        split = QSplitter(childrenCollapsible=False, handleWidth=1)
-        split.addWidget(self.list)
-        split.addWidget(self._beside)
-        split.setSizes([380, 620])
         self.progress = Progress("Tests done")
         self.progress.setFixedWidth(120)
         self.summary = ElidedLabel("", "muted")
         self._why = Button("Details", "link", on_click=self._show_failure)
         self._cancel = Button("Cancel", "link", on_click=suite.cancel)
         self.coverage = Button("", "link", on_click=self.show_gaps)
-        line = row(self.progress, self.summary, self._why, self._cancel, STRETCH, self.coverage, margins=(14, 5, 12, 5))
         self._page = QWidget()
-        layout = column(Frame("strip", line), split)
-        self._page.setLayout(layout)
-        layout.setStretchFactor(split, 1)
         self.empty = EmptyState("No tests yet", _HOW_TO_BEGIN, Button("Go to the Chat", on_click=begin), icon="check")
-        self.addWidget(self.empty)
-        self.addWidget(self._page)
+        self._lay_out()
         self.setFocusProxy(self.list)
-        self._redraw = QTimer(self, interval=REDRAW_MS, singleShot=True)
-        self._redraw.timeout.connect(self.refresh)
-        suite.changed.connect(self._redraw_soon)
         suite.began.connect(self._follow_failures)
         self.list.selectionModel().currentChanged.connect(self._show_details)
         self.list.moved.connect(self._keep_selection)
@@ -100,10 +86,32 @@ class TestsPanel(QStackedWidget):
         self.gaps.picked.connect(self._open_gap)
         self.gaps.entered_row.connect(self._open_gap)
 
+    def _lay_out(self) -> None:
+        """Place the parts from the outside in, since Qt restyles all that is in a widget whenever it moves."""
+        self.addWidget(self.empty)
+        self.addWidget(self._page)
+        line = row(self.progress, self.summary, self._why, self._cancel, STRETCH, self.coverage, margins=(14, 5, 12, 5))
+        split = QSplitter(childrenCollapsible=False, handleWidth=1)
+        layout = column(Frame("strip", line), split)
+        self._page.setLayout(layout)
+        layout.setStretchFactor(split, 1)
+        split.addWidget(self.list)
+        split.addWidget(self._beside)
+        split.setSizes([380, 620])
+        self._beside.addWidget(self.case)
+        self._beside.addWidget(self._gaps_page)
+        heading = column(Label("Not covered", "strong"), self._gaps_title, margins=(14, 11, 14, 6), spacing=5)
+        self._gaps_page.setLayout(column(heading, self.gaps))
+
+    @property
+    def selected_key(self) -> str:
+        """The path of the selected test, or the key of the selected agent's row."""
+        return self.list.current.key if self.list.current else ""
+
     @property
     def chosen(self) -> list[str]:
         """The selected test, or those of the selected agent."""
-        key = self.list.current.key if self.list.current else ""
+        key = self.selected_key
         return [path for path in self._groups.get(key, [key]) if path in self._suite.cases]
 
     def select(self, path: str) -> None:
@@ -123,15 +131,13 @@ class TestsPanel(QStackedWidget):
 
     def refresh(self) -> None:
         suite = self._suite
-        began = time.thread_time()
-        statuses = {path: suite.status(path) for path in (*suite.cases, *suite.misplaced)}
+        statuses = suite.statuses()
         self.list.selectionModel().blockSignals(True)
         self.list.set_rows(list(self._rows(statuses)))
         self.list.selectionModel().blockSignals(False)
-        first_bad = next((path for path, status in statuses.items() if status in BAD), None)
-        if first_bad and not self._keeps_selection:
+        if not self._keeps_selection and (bad := first_bad(statuses)):
             self._keeps_selection = True
-            self.list.select_key(first_bad)
+            self.list.select_key(bad)
         elif self.list.current is None and statuses:
             self.list.select_key(next(iter(statuses)))
         self.list.viewport().update()
@@ -139,14 +145,6 @@ class TestsPanel(QStackedWidget):
         self._show_summary(Counter(statuses.values()))
         self._show_coverage()
         self.setCurrentWidget(self._page if statuses or suite.job or suite.failure else self.empty)
-        self.redrawn.emit()
-        # A long list is drawn less often, or a run's drawing would grow with the square of its tests.
-        drawing_ms = (time.thread_time() - began) * 1000
-        self._redraw.setInterval(max(REDRAW_MS, round(drawing_ms / _DRAWING_SHARE)))
-
-    def _redraw_soon(self) -> None:
-        if not self._redraw.isActive():
-            self._redraw.start()
 
     def _rows(self, statuses: dict[str, TestStatus]) -> Iterator[Row]:
         self._groups = {}
@@ -171,7 +169,7 @@ class TestsPanel(QStackedWidget):
         return Row(path, title, style.icon, style.tone, detail=joined(style.text, facts), tip=path, depth=depth)
 
     def _show_details(self) -> None:
-        self.case.show_test(self.list.current.key if self.list.current else "")
+        self.case.show_test(self.selected_key)
 
     def _show_summary(self, counts: Counter[TestStatus]) -> None:
         suite = self._suite

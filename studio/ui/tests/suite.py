@@ -79,6 +79,10 @@ class Suite(QObject):
             return "not run"
         return stored.result.status if stored.depends_on == self._current.under(path) else "out of date"
 
+    def statuses(self) -> dict[str, TestStatus]:
+        """Give the status of each test and each misplaced file, by path."""
+        return {path: self.status(path) for path in (*self.cases, *self.misplaced)}
+
     @property
     def running_case(self) -> Case | None:
         return self.cases.get(self._queue[0]) if self._queue else None
@@ -187,6 +191,11 @@ class Suite(QObject):
         self.cases = {case.path: case for case in cases_of(self._workspace.project)}
         self._edited.set()
         self.changed.emit()
+
+
+def first_bad(statuses: dict[str, TestStatus]) -> str | None:
+    """Find the path of the first test that does not pass."""
+    return next((path for path, status in statuses.items() if status in BAD), None)
 
 
 def _shut_down(executor: ThreadPoolExecutor, *_: object) -> None:

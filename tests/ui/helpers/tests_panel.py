@@ -45,7 +45,7 @@ def wait_for_statuses(window, **wanted):
     """Wait until no run is under way and the tests have these statuses."""
     suite = window.tests.suite
     wanted = {name.replace("_", "-"): status for name, status in wanted.items()}
-    wait_until(lambda: not suite.busy and not panel_of(window)._redraw.isActive() and statuses(window) == wanted)
+    wait_until(lambda: not suite.busy and not window.tests._redraw.isActive() and statuses(window) == wanted)
 
 
 def show_tests(window):
