@@ -186,7 +186,9 @@ class MainWindow(QMainWindow):
         self.status_bar = StatusBar(self.workspace, self.editors, self.actions)
         frame = column(self.top_bar, self.docks.widget, self.status_bar)
         frame.setStretchFactor(self.docks.widget, 1)
-        self.setCentralWidget(Frame("panel", frame))
+        central = Frame("panel")
+        self.setCentralWidget(central)
+        central.setLayout(frame)  # last, so that Qt restyles the panels only once
         name = self.workspace.root.name.replace("[*]", "[*][*]")  # Qt shows its mark for unsaved work at `[*]`
         self.setWindowTitle(f"{name}[*] – Subagent Studio")
         self.setWindowIcon(icon("agent", "agent"))
