@@ -3,12 +3,14 @@
 from collections.abc import Callable
 from typing import Generic, TypeVar
 
+from PySide6.QtCore import QTimer
 from PySide6.QtGui import QShowEvent
 from PySide6.QtWidgets import QWidget
 
 from studio.ui.widgets.controls import column
 
 Content = TypeVar("Content", bound=QWidget)
+_PAINT_MS = 5
 
 
 class LazyPage(QWidget, Generic[Content]):
@@ -26,12 +28,15 @@ class LazyPage(QWidget, Generic[Content]):
         return self.made or self._fill()
 
     def showEvent(self, event: QShowEvent) -> None:
-        if self.made is None:
-            self._fill()
+        if self.made is None:  # showing the page may resize the whole window, which is enough work for one frame
+            QTimer.singleShot(_PAINT_MS, self, lambda: self.content)
 
     def _fill(self) -> Content:
         self.made = self._make(self)
         self._column.addWidget(self.made)
-        self.setFocusProxy(self.made)
+        had_focus = self.hasFocus()
         self.made.show()  # at once, so that it can take the focus
+        self.setFocusProxy(self.made)
+        if had_focus:
+            self.made.setFocus()
         return self.made

@@ -76,7 +76,7 @@ def test_keys_that_follow_the_shortcut_at_once_reach_the_search_of_runs(window, 
 @pytest.mark.parametrize("id", ["runs", "tests"])
 def test_the_command_that_shows_a_panel_focuses_its_list(window, id):
     window.actions.trigger(f"view.{id}")
-    (panel,) = made_panels(window)
+    (panel,) = wait_until(lambda: made_panels(window))
     assert QApplication.focusWidget() is panel.list
 
 
@@ -117,7 +117,7 @@ def test_stored_results_give_the_badges_and_the_selected_test(window, open_windo
 def test_a_window_opens_on_the_panel_that_was_last_shown(window, open_window, root):
     click_tab(window, "tests")
     window = reopened(window, open_window, root)
-    (panel,) = made_panels(window)
+    (panel,) = wait_until(lambda: made_panels(window))
     assert panel.isVisible()
     click(window, "Live")
     assert window.tests.mode == "Live"
