@@ -9,6 +9,7 @@ from typing import NamedTuple, NoReturn
 from studio.cli import COMMANDS, EXIT_FAILED, EXIT_OK
 from studio.cli.history_option import add_history, history_url
 from studio.util import user_state
+from studio.util.garbage import collection_paused
 
 
 class _Library(NamedTuple):
@@ -63,7 +64,8 @@ def run(options: argparse.Namespace) -> int:
     if not _has_display():
         return _list_commands(options.project) if options.project else _demonstrate()
     try:
-        from studio.ui import app
+        with collection_paused():
+            from studio.ui import app
     except ImportError as error:
         advice = _missing_packages() or _missing_libraries()
         if not advice:

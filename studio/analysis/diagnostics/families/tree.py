@@ -29,7 +29,7 @@ NAME_COLLISION = define_code(
 yaml_fix(LINK_CYCLE)(remove_entry)
 
 
-class Child(Struct, frozen=True, gc=False):
+class Child(Struct, frozen=True):
     """A sub-agent: its parent's entry for it, and the agent itself."""
 
     entry: SubAgentDef
