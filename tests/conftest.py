@@ -1,3 +1,4 @@
+import gc
 import os
 from collections import Counter
 from contextlib import closing
@@ -20,6 +21,19 @@ def pytest_terminal_summary(terminalreporter):
         folders_by_reason.setdefault(reason, Counter())[Path(report.location[0]).parent.as_posix()] += 1
     for reason, folders in sorted(folders_by_reason.items()):
         terminalreporter.write_line(f"Skipped {folders.total()} in {', '.join(sorted(folders))}: {reason}")
+
+
+def pytest_collection_finish():
+    gc.freeze()
+    gc.set_threshold(20_000)
+
+
+@pytest.fixture(autouse=True, scope="module")
+def small_collections():
+    """Put what outlives a module out of the collector's sight. With all imports in it, a collection takes seconds."""
+    yield
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True)

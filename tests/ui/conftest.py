@@ -2,6 +2,7 @@
 
 import asyncio
 import gc
+import weakref
 
 import pytest
 import shiboken6
@@ -9,6 +10,7 @@ from PySide6.QtCore import QTimer
 from PySide6.QtWidgets import QApplication
 from qasync import QEventLoop
 
+from studio.ui.client.runs import Runs
 from studio.ui.shell.window import MainWindow
 from studio.ui.theme import theme
 from tests.support.files import write_files
@@ -16,6 +18,12 @@ from tests.support.ui import SMALL_PROJECT, delete_pending, finish, wait_until
 
 # The offscreen platform says this of the window calls that it lacks.
 _OFFSCREEN_NOISE = "This plugin does not support .*"
+
+# The tests in these folders run few turns, and none needs the worker before it does.
+_AUTHORING_FOLDERS = {
+    *("assistant", "blame", "canvas", "data_sets", "editor", "experiments", "explorer"),
+    *("form", "help", "problems", "tests", "tools", "undo"),
+}
 
 
 def pytest_itemcollected(item):
@@ -65,6 +73,22 @@ async def _cancel_others():
 def first_view():
     """What the user last chose. Most tests type in the source; a module that wants the Tree says so."""
     return "Source"
+
+
+@pytest.fixture(autouse=True)
+def worker_on_demand(request, monkeypatch):
+    """Spare a test about authoring the start of a worker, which costs as much as its window. A command starts one."""
+    if request.path.parent.name not in _AUTHORING_FOLDERS:
+        return
+    start = Runs.start
+    opened = weakref.WeakSet()
+
+    def start_unless_opening(runs):
+        if runs in opened:
+            start(runs)
+        opened.add(runs)
+
+    monkeypatch.setattr(Runs, "start", start_unless_opening)
 
 
 @pytest.fixture
